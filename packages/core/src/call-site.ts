@@ -1,0 +1,35 @@
+import { resolve, sep } from 'node:path';
+
+const PACKAGES = resolve(__dirname, '../..') + sep;
+const BUILD_OUTPUT = `${sep}dist${sep}`;
+const NOT_THE_APPLICATION = /[\\/]node_modules[\\/]|(?:^|[( ])node:|<anonymous>\)?$|\(index \d+\)$/;
+
+/** Where the application called the library. Capturing is cheap; the text is made only if someone asks. */
+export class CallSite {
+  readonly #trace: { stack?: unknown } = {};
+  #frames: string[] | undefined;
+
+  /** `entry` is the function that the application called. */
+  constructor(entry: (...args: never[]) => unknown) {
+    Error.captureStackTrace(this.#trace, entry);
+  }
+
+  /** The application's own frames, innermost first; failing that, whatever frames there are. */
+  get frames(): readonly string[] {
+    if (this.#frames) return this.#frames;
+    const all = String(this.#trace.stack)
+      .split('\n')
+      .slice(1)
+      .map((line) => line.replace(/^\s*at (?:async )?/, ''));
+    const own = all.filter((frame) => !NOT_THE_APPLICATION.test(frame) && !isLibrary(frame));
+    return (this.#frames = own.length > 0 ? own : all);
+  }
+
+  toString(): string {
+    return this.frames[0] ?? 'an unknown place';
+  }
+}
+
+function isLibrary(frame: string): boolean {
+  return frame.includes(PACKAGES) && frame.includes(BUILD_OUTPUT);
+}

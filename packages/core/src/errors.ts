@@ -1,0 +1,35 @@
+export type TxboundErrorCode =
+  | 'POOL_TIMEOUT'
+  | 'POOL_QUEUE_FULL'
+  | 'POOL_DEADLOCK'
+  | 'POOL_CLOSED'
+  | 'TX_TIMEOUT'
+  | 'TX_ABORTED'
+  | 'TX_CLOSED'
+  | 'TX_ROLLBACK_ONLY'
+  | 'TX_PROPAGATION'
+  | 'COMMIT_UNKNOWN'
+  | 'SLOW_DEPENDENCY'
+  | 'STATEMENT_REFUSED'
+  | 'INVALID_CONFIG';
+
+/** The library's one error class. Errors from MySQL and from the application pass through as they are. */
+export class TxboundError extends Error {
+  readonly code: TxboundErrorCode;
+
+  constructor(code: TxboundErrorCode, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.code = code;
+  }
+}
+TxboundError.prototype.name = 'TxboundError';
+
+export function hasCode(error: unknown, code: TxboundErrorCode): error is TxboundError {
+  return error instanceof TxboundError && error.code === code;
+}
+
+/** Says what kind of error this is without its message, which may quote a statement's values. */
+export function errorType(error: unknown): string {
+  if (!(error instanceof Error)) return '_OTHER';
+  return 'code' in error && typeof error.code === 'string' ? error.code : error.name;
+}

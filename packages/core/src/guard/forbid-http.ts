@@ -1,0 +1,63 @@
+import { Agent, type ClientRequest } from 'node:http';
+import { z } from 'zod';
+import { currentFrame } from '../context.js';
+import { standIn } from '../decorate.js';
+import { parseOptions } from '../options.js';
+import { isExportingTelemetry } from '../telemetry/spans.js';
+import { quoted } from '../text.js';
+import { openTransactions } from '../transaction/propagation.js';
+import { refusal } from './check.js';
+
+export interface ForbidHttpOptions {
+  /** Hosts that stay allowed: `example.com`, `example.com:8080`, or a pattern that is tried on both forms. */
+  readonly allow?: readonly (string | RegExp)[] | undefined;
+}
+
+/** Every `http` and `https` request is handed to this undocumented method, however its function was imported. */
+interface AgentInternals {
+  addRequest(this: unknown, request: ClientRequest, ...rest: unknown[]): void;
+}
+
+const schema = z.strictObject({
+  allow: z.array(z.union([z.string().trim().toLowerCase(), z.instanceof(RegExp)])).default([]),
+});
+
+/** Refuses `fetch`, `http` and `https` calls inside a transaction with `SLOW_DEPENDENCY`. Returns its undo. */
+export function forbidHttp(options: ForbidHttpOptions = {}): () => void {
+  const { allow } = parseOptions(schema, options, 'forbidHttp');
+  let active = true;
+
+  const check = (address: () => string): void => {
+    const [transaction] = active ? openTransactions(currentFrame()) : [];
+    if (!transaction || isExportingTelemetry()) return;
+    const url = URL.parse(address());
+    // What has no host goes nowhere: a data: URL, or one that is about to be rejected.
+    if (!url?.host) return;
+    const names = [url.hostname, `${url.hostname}:${url.port || (url.protocol === 'https:' ? 443 : 80)}`];
+    const matches = (rule: string | RegExp, name: string): boolean =>
+      typeof rule === 'string' ? rule === name : name.search(rule) !== -1;
+    if (allow.some((rule) => names.some((name) => matches(rule, name)))) return;
+    throw refusal(transaction, 'http', `An HTTP call to ${quoted(url.host)}`);
+  };
+
+  const agent = Agent.prototype as unknown as AgentInternals;
+  const { addRequest } = agent;
+  const guardedAddRequest: AgentInternals['addRequest'] = function (request, ...rest) {
+    check(() => `${request.protocol}//${String(request.getHeader('host') ?? request.host)}`);
+    addRequest.call(this, request, ...rest);
+  };
+  const { fetch } = globalThis;
+  const guardedFetch: typeof fetch = async (input, init) => {
+    check(() => (input instanceof Request ? input.url : String(input)));
+    return fetch(input, init);
+  };
+  agent.addRequest = guardedAddRequest;
+  globalThis.fetch = standIn(guardedFetch, fetch);
+
+  return () => {
+    active = false;
+    // If someone has wrapped ours since, it stays in their chain and does nothing.
+    if (agent.addRequest === guardedAddRequest) agent.addRequest = addRequest;
+    if (globalThis.fetch === guardedFetch) globalThis.fetch = fetch;
+  };
+}

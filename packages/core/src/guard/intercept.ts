@@ -1,0 +1,119 @@
+import { types } from 'node:util';
+import { copyMetadata, standIn } from '../decorate.js';
+
+/** Stands around a call, and decides whether it goes ahead. */
+export type Interceptor = (proceed: () => unknown) => unknown;
+
+type Callable = (...args: unknown[]) => unknown;
+type Class = new (...args: unknown[]) => object;
+
+/** Returns a stand-in for `root` that passes every call on it, and on the clients nested in it, through `intercept`. */
+export function interceptCalls<T extends object>(root: T, intercept: Interceptor): T {
+  const standIns = new WeakMap<object, object>();
+  const originals = new WeakMap<object, object>();
+
+  function wrap(target: object): object {
+    let wrapper = standIns.get(target);
+    if (!wrapper) {
+      wrapper = proxyFor(target);
+      standIns.set(target, wrapper);
+      originals.set(wrapper, target);
+    }
+    return wrapper;
+  }
+
+  /** Methods and getters run on the real object, which is the one that has the private fields. */
+  function proxyFor(target: object): object {
+    const callable = typeof target === 'function';
+    // A proxy must report a frozen target's members unchanged, so it is built on an empty shell.
+    const shell = callable ? function () {}.bind(undefined) : {};
+    const proxy = new Proxy(shell, {
+      get(_, key) {
+        const member: unknown = Reflect.get(target, key);
+        return isPartOfClient(member, key) ? wrap(member) : member;
+      },
+      apply: (_, receiver: object, args) =>
+        intercept(() => Reflect.apply(target as Callable, originals.get(receiver) ?? receiver, args)),
+      construct: (_, args, newTarget) =>
+        originals.get(newTarget) === target
+          ? wrap(new (target as Class)(...args))
+          : Reflect.construct(target as Class, args, newTarget),
+      set: (_, key, value) => Reflect.set(target, key, value),
+      has: (_, key) => Reflect.has(target, key),
+      deleteProperty: (_, key) => Reflect.deleteProperty(target, key),
+      defineProperty: (_, key, descriptor) => Reflect.defineProperty(target, key, descriptor),
+      ownKeys: () => Reflect.ownKeys(target),
+      getPrototypeOf: () => Reflect.getPrototypeOf(target),
+      getOwnPropertyDescriptor(_, key) {
+        const descriptor = Reflect.getOwnPropertyDescriptor(target, key);
+        return descriptor && { ...descriptor, configurable: true };
+      },
+    });
+    return callable ? copyMetadata(proxy, target) : proxy;
+  }
+
+  /** A subclass keeps `instanceof` and injection metadata. Its own subclasses get the guarded methods, but no proxy. */
+  function subclass(Base: Class): Class {
+    class Guarded extends Base {
+      constructor(...args: unknown[]) {
+        super(...args);
+        if (new.target === Guarded) return wrap(this);
+      }
+    }
+    for (const [base, guarded] of [
+      [Base.prototype as object, Guarded.prototype],
+      [Base, Guarded],
+    ] as const) {
+      for (const [key, method] of methodsOf(base)) {
+        // Static methods run on the base class, which is the one that has the static private fields.
+        const value = wrap(base === Base ? copyMetadata((method as Callable).bind(Base), method) : method);
+        Object.defineProperty(guarded, key, { value, writable: true, configurable: true });
+      }
+    }
+    return standIn(Guarded, Base);
+  }
+
+  /** Guarded once is enough, and what is not a function or a client is data. */
+  function isPartOfClient(member: unknown, key: string | symbol): member is object {
+    if (Object(member) !== member || originals.has(member as object) || typeof key === 'symbol') return false;
+    if (
+      key === 'prototype' ||
+      key in Object.prototype ||
+      (key in Function.prototype && member === Reflect.get(Function.prototype, key))
+    )
+      return false;
+    return !isClass(member) && !isData(member);
+  }
+
+  return (isClass(root) ? subclass(root) : wrap(root)) as T;
+}
+
+function isClass(value: unknown): value is Class {
+  return typeof value === 'function' && Function.prototype.toString.call(value).startsWith('class');
+}
+
+function isData(value: unknown): boolean {
+  return (
+    Array.isArray(value) ||
+    ArrayBuffer.isView(value) ||
+    value instanceof URL ||
+    [types.isDate, types.isMap, types.isSet, types.isRegExp, types.isPromise].some((is) => is(value))
+  );
+}
+
+/** The methods that `owner` has or inherits, without running any getter. */
+function methodsOf(owner: object): Map<string, object> {
+  const methods = new Map<string, object>();
+  const seen = new Set(['constructor']);
+  for (
+    let at = owner;
+    at && at !== Object.prototype && at !== Function.prototype;
+    at = Object.getPrototypeOf(at) as object
+  ) {
+    for (const [key, { value }] of Object.entries(Object.getOwnPropertyDescriptors(at))) {
+      if (!seen.has(key) && typeof value === 'function' && !isClass(value)) methods.set(key, value as object);
+      seen.add(key);
+    }
+  }
+  return methods;
+}

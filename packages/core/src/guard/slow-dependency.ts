@@ -1,0 +1,75 @@
+import { z } from 'zod';
+import { currentFrame } from '../context.js';
+import { decoratedMethod, type AnyFunction, type DecoratorArguments } from '../decorate.js';
+import { invalid, label, oneOf, parseOptions } from '../options.js';
+import { quoted } from '../text.js';
+import { openTransactions } from '../transaction/propagation.js';
+import { noteOpenCall, refusal } from './check.js';
+import { interceptCalls, type Interceptor } from './intercept.js';
+
+export interface SlowDependencyOptions {
+  /** `warn` reports the call and lets it run, for finding the calls in an existing service. Default `throw`. */
+  readonly mode?: 'throw' | 'warn' | undefined;
+}
+
+export interface SlowDependencyDecorator {
+  <Target extends object>(target: Target, context?: ClassDecoratorContext | ClassMethodDecoratorContext): Target;
+  (target: object, key: string | symbol, descriptor: PropertyDescriptor): void;
+}
+
+const schema = z.strictObject({ name: label, mode: oneOf(['throw', 'warn']).default('throw') });
+
+/**
+ * Returns a stand-in for a function, client object or class, whose calls throw `SLOW_DEPENDENCY` inside a
+ * transaction. The target itself is not changed, so use only the stand-in.
+ */
+export function slowDependency<Target extends object>(
+  name: string,
+  target: Target,
+  options?: SlowDependencyOptions,
+): Target {
+  const guard = createGuard(name, options, 'slowDependency');
+  if (Object(target) !== target) throw invalid('slowDependency', 'the target must be a function, an object or a class');
+  return interceptCalls(target, guard);
+}
+
+/** `slowDependency` for a class or a method. */
+export function SlowDependency(name: string, options?: SlowDependencyOptions): SlowDependencyDecorator {
+  const guard = createGuard(name, options, '@SlowDependency');
+  return ((...args: DecoratorArguments): unknown => {
+    const [target, context] = args;
+    if (context === undefined || (typeof context === 'object' && context.kind === 'class'))
+      return interceptCalls(target, guard);
+    const decorated = decoratedMethod(...args);
+    if (!decorated)
+      throw invalid('@SlowDependency', 'it decorates classes and methods; for a field use slowDependency()');
+    return decorated.replaceWith(function (this: unknown, ...parameters: unknown[]): unknown {
+      return guard(() => Reflect.apply(decorated.method, this, parameters));
+    } as AnyFunction);
+  }) as SlowDependencyDecorator;
+}
+
+function createGuard(given: string, options: SlowDependencyOptions | undefined, caller: string): Interceptor {
+  const { name, mode } = parseOptions(schema, { ...options, name: given }, caller);
+  const call = `The slow dependency ${quoted(name)}`;
+  return (proceed) => {
+    const transactions = openTransactions(currentFrame());
+    const [transaction] = transactions;
+    if (!transaction) return proceed();
+    // Thrown even for an async target: a rejection that nobody awaits would crash the process and let the commit through.
+    if (mode === 'throw') throw refusal(transaction, name, call);
+
+    const message = `${call} was called inside ${transaction}, opened at ${transaction.plan.callSite}. Move it to afterCommit().`;
+    transaction.report({
+      type: 'slow-dependency',
+      transaction: transaction.plan.name,
+      dependency: name,
+      refused: false,
+      message,
+    });
+    const result = proceed();
+    // Only a plain promise: then() on anything else may start work, or lose the methods that the caller expects.
+    if (!(result instanceof Promise) || result.constructor !== Promise || Object.keys(result).length > 0) return result;
+    return result.finally(noteOpenCall(transactions, `dependency ${name}`));
+  };
+}

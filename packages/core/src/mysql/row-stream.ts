@@ -1,0 +1,97 @@
+import { AsyncResource } from 'node:async_hooks';
+import { Readable } from 'node:stream';
+import { TxboundError } from '../errors.js';
+
+const MOST_BUFFERED_ROWS = 100_000;
+const MOST_BUFFERED_BYTES = 64 * 1024 * 1024;
+
+/** The connection that the rows come from. */
+export interface RowSource {
+  readonly bytesRead: number;
+  pause(): void;
+  resume(): void;
+}
+
+/** The rows of one statement, with back-pressure. */
+export class RowStream extends Readable {
+  /** Called for each row that arrives. */
+  onProgress: (() => void) | undefined;
+  /** Called if the stream is destroyed before its statement has ended. The remaining rows are discarded. */
+  onAbandoned: (() => void) | undefined;
+
+  // Listeners would otherwise run in the socket's context, where their statements would autocommit.
+  readonly #context = new AsyncResource('txbound.stream');
+  #source: RowSource | undefined;
+  #paused = false;
+  #finished = false;
+  /** The source's byte count when back-pressure was lifted. */
+  #hurriedAt: number | undefined;
+
+  constructor(highWaterMark: number | undefined) {
+    super({ objectMode: true, highWaterMark });
+    // The library ends a forgotten stream with an error, which must not crash the process.
+    this.on('error', () => undefined);
+  }
+
+  override emit(event: string | symbol, ...args: unknown[]): boolean {
+    return this.#context.runInAsyncScope(super.emit, this, event, ...args);
+  }
+
+  attach(source: RowSource): void {
+    this.#source = source;
+  }
+
+  /** Something waits for the connection, and the reader may be waiting for that: buffer the rest. */
+  hurry(): void {
+    this.#hurriedAt ??= this.#source?.bytesRead;
+    this._read();
+  }
+
+  receive(row: unknown): void {
+    if (this.destroyed || !this.#source) return;
+    this.onProgress?.();
+    if (this.push(row) || this.destroyed) return;
+    if (this.#hurriedAt === undefined) {
+      this.#paused = true;
+      this.#source.pause();
+    } else if (
+      this.readableLength > MOST_BUFFERED_ROWS ||
+      this.#source.bytesRead - this.#hurriedAt > MOST_BUFFERED_BYTES
+    ) {
+      this.destroy(overflow());
+    }
+  }
+
+  finish(error: Error | undefined): void {
+    this.#finished = true;
+    if (error) this.destroy(error);
+    else this.push(null);
+  }
+
+  /** Lets go of the connection, so that a later read cannot disturb its next user. */
+  detach(): void {
+    const source = this.#source;
+    this.#source = undefined;
+    if (this.#paused) source?.resume();
+  }
+
+  override _read(): void {
+    if (!this.#paused) return;
+    this.#paused = false;
+    this.#source?.resume();
+  }
+
+  override _destroy(error: Error | null, done: (error: Error | null) => void): void {
+    if (!this.#finished) this.onAbandoned?.();
+    this._read();
+    done(error);
+  }
+}
+
+function overflow(): TxboundError {
+  return new TxboundError(
+    'STATEMENT_REFUSED',
+    'A statement was issued on a connection whose stream was still open, and the unread rows passed the buffer of ' +
+      '100,000 rows or 64 MiB. Read in pages with LIMIT, or stream outside the transaction.',
+  );
+}

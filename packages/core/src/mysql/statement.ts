@@ -1,0 +1,82 @@
+import { effectsOf } from './effects.js';
+import { Lexer } from './lexer.js';
+
+const LONGEST_CACHED_SQL = 2000;
+const MOST_CACHED = 2000;
+const LONGEST_TEXT = 1000;
+const BEFORE_A_TARGET = new Set(['FROM', 'INTO', 'UPDATE', 'TABLE', 'CALL']);
+
+/** A statement without its values, fit for a span, an event or a snapshot. */
+export interface Redacted {
+  /** Literals become `?` and comments go. Cut at about 1,000 characters. */
+  readonly text: string;
+  /** The operation and its first table, such as `UPDATE orders`. */
+  readonly summary: string;
+}
+
+const cache = new Map<string, Statement>();
+
+/** What the library knows about a piece of SQL. */
+export class Statement {
+  readonly #sql: string;
+  readonly #effects: number;
+  #operation: string | undefined;
+  #redacted: Redacted | undefined;
+
+  static of(sql: string): Statement {
+    if (sql.length > LONGEST_CACHED_SQL) return new Statement(sql);
+    let statement = cache.get(sql);
+    if (!statement) {
+      if (cache.size === MOST_CACHED) cache.clear();
+      cache.set(sql, (statement = new Statement(sql)));
+    }
+    return statement;
+  }
+
+  private constructor(sql: string) {
+    this.#sql = sql;
+    this.#effects = effectsOf(sql);
+  }
+
+  /** `effect` is a member of `Effect`. */
+  has(effect: number): boolean {
+    return (this.#effects & effect) !== 0;
+  }
+
+  /** The first keyword, in upper case. */
+  get operation(): string {
+    if (this.#operation !== undefined) return this.#operation;
+    const lexer = new Lexer(this.#sql, { backslashEscapes: true, runs: () => true });
+    let token = lexer.next();
+    while (token === '(') token = lexer.next();
+    return (this.#operation = token && /^[A-Z]{1,16}$/.test(token) ? token : 'SQL');
+  }
+
+  /** Where a literal ends depends on the session's `backslashEscapes`. */
+  redacted(backslashEscapes: boolean): Redacted {
+    return backslashEscapes ? (this.#redacted ??= this.#redact(true)) : this.#redact(false);
+  }
+
+  #redact(backslashEscapes: boolean): Redacted {
+    const lexer = new Lexer(this.#sql, { backslashEscapes, runs: () => true });
+    const parts: string[] = [];
+    let length = 0;
+    let target = '';
+    let targetEnded = false;
+    for (let previous = '', token = lexer.next(); token !== undefined; previous = token, token = lexer.next()) {
+      const text = lexer.kind === 'literal' ? '?' : lexer.text;
+      length += text.length + 1;
+      if (length > LONGEST_TEXT) {
+        parts.push(' ...');
+        break;
+      }
+      parts.push(lexer.spaced && parts.length > 0 ? ` ${text}` : text);
+
+      const isName = lexer.kind === 'word' || lexer.kind === 'identifier';
+      if (target === '') target = isName && BEFORE_A_TARGET.has(previous) ? text : '';
+      else if (!targetEnded && (token === '.' || (isName && previous === '.'))) target += text;
+      else targetEnded = true;
+    }
+    return { text: parts.join(''), summary: `${this.operation} ${target.replaceAll('`', '')}`.trimEnd() };
+  }
+}

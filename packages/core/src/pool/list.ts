@@ -1,0 +1,41 @@
+export interface Link<T> {
+  readonly value: T;
+  previous: Link<T> | undefined;
+  next: Link<T> | undefined;
+}
+
+/** A queue whose members can leave from anywhere in constant time. */
+export class List<T> {
+  size = 0;
+  #head: Link<T> | undefined;
+  #tail: Link<T> | undefined;
+
+  get first(): T | undefined {
+    return this.#head?.value;
+  }
+
+  get last(): T | undefined {
+    return this.#tail?.value;
+  }
+
+  push(value: T): Link<T> {
+    const link: Link<T> = { value, previous: this.#tail, next: undefined };
+    if (this.#tail) this.#tail.next = link;
+    else this.#head = link;
+    this.size++;
+    return (this.#tail = link);
+  }
+
+  /** `link` must be in this list. */
+  remove({ previous, next }: Link<T>): void {
+    if (previous) previous.next = next;
+    else this.#head = next;
+    if (next) next.previous = previous;
+    else this.#tail = previous;
+    this.size--;
+  }
+
+  *[Symbol.iterator](): Iterator<T> {
+    for (let link = this.#head; link; link = link.next) yield link.value;
+  }
+}

@@ -1,0 +1,74 @@
+import { isGeneratorFunction } from 'node:util/types';
+import { CallSite } from '../call-site.js';
+import { decoratedMethod, standIn, type AnyFunction, type DecoratorArguments } from '../decorate.js';
+import { TxboundError } from '../errors.js';
+import { invalid, requireFunction } from '../options.js';
+import { quoted } from '../text.js';
+import { parseTransactionOptions, type TransactionOptions } from './options.js';
+import { enterScope } from './propagation.js';
+import { UNNAMED } from './with-transaction.js';
+
+// eslint-disable-next-line @typescript-eslint/no-explicit-any -- only `any` matches every method's parameters
+type AsyncMethod = (this: any, ...args: any[]) => PromiseLike<unknown>;
+
+export interface TransactionalDecorator {
+  <M extends AsyncMethod>(method: M, context: ClassMethodDecoratorContext): M;
+  <M extends AsyncMethod>(target: object, key: string | symbol, descriptor: TypedPropertyDescriptor<M>): void;
+}
+
+/** Runs each call of a method in a transaction named `Class.method`. For standard and experimental decorators. */
+export function Transactional(given?: TransactionOptions): TransactionalDecorator {
+  const options = parseTransactionOptions(given, '@Transactional');
+  const callSite = new CallSite(Transactional);
+  return ((...args: DecoratorArguments): unknown => {
+    const decorated = decoratedMethod(...args);
+    if (!decorated) throw invalid('@Transactional', 'it decorates methods only, not classes, fields or accessors');
+    return decorated.replaceWith(wrap(decorated.method, options, decorated.name, callSite));
+  }) as TransactionalDecorator;
+}
+
+/**
+ * Returns a function that runs each call of `fn` in a transaction: `@Transactional` for plain functions. The call
+ * site that it reports is this call, which suits handlers that only a framework calls.
+ */
+export function inTransaction<This, Args extends unknown[], T>(
+  fn: (this: This, ...args: Args) => T | PromiseLike<T>,
+  given?: TransactionOptions,
+): (this: This, ...args: Args) => Promise<T> {
+  requireFunction(fn, 'inTransaction');
+  const options = parseTransactionOptions(given, 'inTransaction');
+  const wrapper = wrap(fn, options, () => fn.name || UNNAMED, new CallSite(inTransaction));
+  return standIn(wrapper, fn) as (this: This, ...args: Args) => Promise<T>;
+}
+
+function wrap(
+  fn: AnyFunction,
+  options: TransactionOptions,
+  defaultName: () => string,
+  callSite: CallSite,
+): AnyFunction {
+  if (isGeneratorFunction(fn)) throw lazyResult(defaultName(), 'a generator', 'Collect its values and return those.');
+  return function (this: unknown, ...args: unknown[]): Promise<unknown> {
+    const name = options.name ?? defaultName();
+    const call = async (): Promise<unknown> => {
+      const result: unknown = await Reflect.apply(fn, this, args);
+      if (isObservable(result)) throw lazyResult(name, 'an Observable', 'Return lastValueFrom(observable).');
+      return result;
+    };
+    try {
+      return enterScope({ name, options, callSite }, call);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  };
+}
+
+function isObservable(value: unknown): boolean {
+  const candidate = value as { subscribe?: unknown; pipe?: unknown } | null | undefined;
+  return typeof candidate?.subscribe === 'function' && typeof candidate.pipe === 'function';
+}
+
+function lazyResult(name: string, what: string, remedy: string): TxboundError {
+  const message = `${quoted(name)} returns ${what}, whose statements would run after the transaction has ended. ${remedy}`;
+  return new TxboundError('TX_PROPAGATION', message);
+}
