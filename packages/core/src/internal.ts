@@ -6,3 +6,4 @@ export { Lexer } from './mysql/lexer.js';
 export { Statement } from './mysql/statement.js';
 export { invalid, parseOptions } from './options.js';
 export { printable, quoted } from './text.js';
+export { within } from './waiting.js';
