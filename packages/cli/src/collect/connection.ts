@@ -1,0 +1,140 @@
+import type { Socket } from 'node:net';
+import mysql, { type ConnectionOptions } from 'mysql2';
+import { optionsFromUrl, within } from '../../../core/dist/internal.js';
+import type { Server } from '../evidence/schema.js';
+import { Failure, reasonOf } from '../failure.js';
+import { milliseconds } from '../words.js';
+
+const GOODBYE_MS = 100;
+
+/** The application's URL may shape rows in its own way, and name a schema that this account has no right to. */
+const OVERRIDES: ConnectionOptions = {
+  database: undefined,
+  charset: 'utf8mb4',
+  connectTimeout: 0,
+  connectAttributes: { program_name: 'txbound-cli' },
+  supportBigNumbers: true,
+  bigNumberStrings: false,
+  decimalNumbers: true,
+  namedPlaceholders: false,
+  nestTables: false,
+  rowsAsArray: false,
+  typeCast: true,
+};
+
+// MariaDB skips the /*!507.. comments and MySQL the /*M! ones. UUID_SHORT() starts with the server's start time.
+const FACTS = `SELECT CONNECTION_ID() + 0 AS threadId, CURRENT_USER() AS account, @@performance_schema + 0 AS instrumented,
+  CONCAT_WS('/', /*!50700 @@server_uuid, */ @@hostname, @@port, UUID_SHORT() >> 24) AS incarnation, @@version AS version,
+  @@max_connections AS maxConnections, /*!50700 @@innodb_thread_concurrency + */ 0 AS threadConcurrency`;
+
+interface Facts extends Omit<Server, 'address'> {
+  threadId: number;
+  account: string;
+  instrumented: number;
+}
+
+export class NoAnswer extends Error {}
+
+export function serverOptions(url: string | undefined): ConnectionOptions {
+  if (!url?.trim()) throw new Failure('No server. Pass its URL as an argument, or set DATABASE_URL.');
+  try {
+    return { ...optionsFromUrl(url.trim()), ...OVERRIDES };
+  } catch (error) {
+    throw new Failure((error as Error).message.replace(/^createDatabase: /, '').replace('"url"', 'the server URL'));
+  }
+}
+
+/** One connection on which every wait has a limit. After a `NoAnswer` it is closed. */
+export class Connection {
+  server!: Server;
+  threadId!: number;
+  /** As `GRANT` wants it. */
+  account!: string;
+  /** Whether performance_schema is on. */
+  instrumented!: boolean;
+  /** A proxy that speaks the protocol has thread ids of its own. */
+  proxied!: boolean;
+  usable = true;
+
+  readonly #driver: mysql.Connection;
+
+  /** The server itself stops a query after `queryLimitMs`, so that an abandoned one does not add to its load. */
+  static async open(options: ConnectionOptions, limitMs: number, queryLimitMs: number): Promise<Connection> {
+    const connection = new Connection(options);
+    try {
+      await connection.#bounded(limitMs, connection.#setUp(addressOf(options), Math.ceil(queryLimitMs)));
+      return connection;
+    } catch (error) {
+      connection.#destroy();
+      throw error;
+    }
+  }
+
+  private constructor(options: ConnectionOptions) {
+    this.#driver = mysql.createConnection(options);
+    this.#driver.on('error', () => (this.usable = false));
+  }
+
+  get mariadb(): boolean {
+    return /mariadb/i.test(this.server.version);
+  }
+
+  rows<Row>(sql: string, limitMs: number): Promise<Row[]> {
+    return this.#bounded(limitMs, this.#query<Row>(sql));
+  }
+
+  /** Says goodbye, or the server would log an aborted connection. */
+  async close(): Promise<void> {
+    if (this.usable) await within(GOODBYE_MS, new Promise((resolve) => this.#driver.end(resolve)), () => undefined);
+    this.#destroy();
+  }
+
+  async #setUp(address: string, queryLimitMs: number): Promise<void> {
+    // innodb_trx gives its times in the system's zone, whatever the session's is.
+    await this.#query(`SET time_zone = 'SYSTEM', autocommit = 1
+      /*!50708 , max_execution_time = ${queryLimitMs} */ /*M! , max_statement_time = ${queryLimitMs / 1000} */`);
+    const [{ threadId, account, instrumented, ...server }] = (await this.#query<Facts>(FACTS)) as [Facts];
+    const at = account.lastIndexOf('@');
+    this.server = { address, ...server };
+    this.threadId = threadId;
+    this.account = `${mysql.escape(account.slice(0, at))}@${mysql.escape(account.slice(at + 1))}`;
+    this.instrumented = instrumented === 1;
+    this.proxied = threadId !== this.#driver.threadId;
+  }
+
+  #query<Row>(sql: string): Promise<Row[]> {
+    return new Promise((resolve, reject) =>
+      this.#driver.query(sql, (error, rows) => {
+        if (error?.fatal) this.usable = false;
+        return error ? reject(error) : resolve(rows as Row[]);
+      }),
+    );
+  }
+
+  #bounded<T>(limitMs: number, work: Promise<T>): Promise<T> {
+    return within(limitMs, work, () => {
+      this.#destroy();
+      throw new NoAnswer(`no answer in ${milliseconds(Math.max(0, Math.round(limitMs)))}`);
+    });
+  }
+
+  /** The driver's own `destroy` only half-closes, and a silent server never closes the other half. */
+  #destroy(): void {
+    this.usable = false;
+    this.#driver.destroy();
+    (this.#driver as unknown as { stream: Socket }).stream.destroy();
+  }
+}
+
+function addressOf({ socketPath, host, port }: ConnectionOptions): string {
+  return socketPath ?? `${host}:${port || 3306}`;
+}
+
+export function connectFailure(options: ConnectionOptions, error: unknown): string {
+  const reason =
+    (error as NodeJS.ErrnoException).code === 'PUBLIC_KEY_RETRIEVAL_NOT_ALLOWED'
+      ? 'this account needs TLS or the public key of the server. Add ssl={} to the query of the URL for TLS, or, on a ' +
+        'network that you trust, allowPublicKeyRetrieval=true'
+      : reasonOf(error);
+  return `Cannot connect to MySQL at ${addressOf(options)}: ${reason}.`;
+}

@@ -1,0 +1,63 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Transaction } from '../evidence/schema.js';
+import type { Reader } from './reader.js';
+
+const ATTEMPTS = 4;
+const CACHE_MS = 110;
+
+export interface TransactionRow {
+  /** 0 when it has no session. */
+  sessionId: number;
+  id: string;
+  startedAt: number;
+  now: number;
+  waitStartedAt: number | null;
+  requestedLock: string | null;
+  rowsModified: number;
+  rowsLocked: number;
+  operation: string | null;
+  /** The start of its running statement. */
+  running: string | null;
+}
+
+const TRANSACTIONS = `SELECT trx_mysql_thread_id AS sessionId, CAST(trx_id AS CHAR) AS id, UNIX_TIMESTAMP() AS now,
+  UNIX_TIMESTAMP(trx_started) AS startedAt, UNIX_TIMESTAMP(trx_wait_started) AS waitStartedAt,
+  trx_requested_lock_id AS requestedLock, trx_rows_modified AS rowsModified, trx_rows_locked AS rowsLocked,
+  trx_operation_state AS operation, LEFT(trx_query, 50) AS running FROM information_schema.innodb_trx`;
+
+/**
+ * `innodb_trx` is a cache that refreshes only after 0.1 s with no reader, so under other monitors it can be any age.
+ * The read therefore runs in a transaction of its own, and counts only if it finds its own text in the result.
+ */
+export async function readTransactions(reader: Reader): Promise<TransactionRow[]> {
+  for (let attempt = 1; attempt <= ATTEMPTS; attempt++) {
+    const proof = `/*${randomUUID()}*/`;
+    await reader.read('transactions', 'START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY');
+    const rows = await reader.read<TransactionRow>('transactions', `${proof} ${TRANSACTIONS}`);
+    if (!rows) return [];
+    await reader.read('transactions', 'COMMIT AND NO CHAIN NO RELEASE');
+    if (rows.some(({ running }) => running?.startsWith(proof))) return rows;
+    if (attempt < ATTEMPTS) await sleep(Math.max(0, Math.min(reader.leftMs, CACHE_MS * (1 + Math.random()))));
+  }
+  reader.miss({
+    source: 'transactions',
+    cause: 'error',
+    detail: 'innodb_trx is out of date, because another client reads it more often than every 0.1 s.',
+    fix: 'Pause that client.',
+  });
+  return [];
+}
+
+export function transactionOf(row: TransactionRow): Transaction {
+  const { id, startedAt, now, waitStartedAt, rowsModified, rowsLocked, operation } = row;
+  return {
+    id,
+    startedAt,
+    ageS: Math.max(0, now - startedAt),
+    rowsModified,
+    rowsLocked,
+    lockWaitS: waitStartedAt === null ? undefined : Math.max(0, now - waitStartedAt),
+    queued: operation === 'sleeping before entering InnoDB',
+  };
+}

@@ -1,0 +1,133 @@
+import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { ConnectionOptions } from 'mysql2';
+import { serverOptions } from '../collect/connection.js';
+import { checkInstruments } from '../collect/instruments.js';
+import { errnoOf, Reader } from '../collect/reader.js';
+import { readSessions } from '../collect/sessions.js';
+import type { Gap, Session } from '../evidence/schema.js';
+import { Exit, Failure, reasonOf, type ExitCode } from '../failure.js';
+import { describeSession } from '../findings/describe.js';
+import { ownerOf } from '../findings/owner.js';
+import { protection } from '../findings/protection.js';
+import { ageS } from '../findings/scene.js';
+import { present } from '../lists.js';
+import { complain, print } from '../output.js';
+import { gapLines, labelled, ownerLines } from '../render/parts.js';
+import { count } from '../words.js';
+
+const UNKNOWN_THREAD = 1094;
+const NOT_THE_OWNER = 1095;
+
+export interface KillOptions {
+  readonly yes?: boolean;
+  readonly force?: boolean;
+  /** Seconds, for each look at the server. */
+  readonly timeout: number;
+}
+
+interface Sighting {
+  readonly session: Session;
+  readonly incarnation: string;
+  readonly gaps: readonly Gap[];
+  /** By `performance.now()`. */
+  readonly readDuring: readonly [number, number];
+}
+
+/** Nothing went wrong, and nothing was killed. */
+class Spared extends Error {}
+
+export async function kill(id: number, url: string | undefined, options: KillOptions): Promise<ExitCode> {
+  const server = serverOptions(url);
+  try {
+    const shown = await settledSighting(id, server, options);
+    show(shown);
+    const reason = protection(shown.session, shown.gaps);
+    if (reason && !options.force) throw new Spared(`${reason}. Pass --force to kill it all the same`);
+    if (!options.yes && !(await confirmed(`Kill thread ${id}? [y/N] `))) throw new Spared('the answer was not yes');
+
+    // No connection is held while a person thinks. The check and the KILL share this one.
+    await using reader = await open(server, options);
+    const now = await sight(id, reader);
+    if (!isSameWork(shown, now)) throw new Spared('it has moved on from the work shown above');
+    await sendKill(id, reader);
+    const rows = now.session.transaction?.rowsModified;
+    print([`Killed thread ${id}.${rows ? ` The server is rolling back ${count(rows, 'row')}.` : ''}`]);
+    return Exit.ok;
+  } catch (error) {
+    if (!(error instanceof Spared)) throw error;
+    complain(`Thread ${id} was not killed: ${error.message}.`);
+    return Exit.warning;
+  }
+}
+
+function open(server: ConnectionOptions, { timeout }: KillOptions): Promise<Reader> {
+  return Reader.open(server, performance.now() + timeout * 1000);
+}
+
+/** Start times are in whole seconds, so work can be told from its successor only once its first second is over. */
+async function settledSighting(id: number, server: ConnectionOptions, options: KillOptions): Promise<Sighting> {
+  const look = async (): Promise<Sighting> => {
+    await using reader = await open(server, options);
+    return await sight(id, reader);
+  };
+  const first = await look();
+  if (ageS(first.session) > 0) return first;
+  await sleep(1000);
+  const second = await look();
+  if (ageS(second.session) > 0) return second;
+  throw new Spared('it keeps starting new work, so it is not stuck');
+}
+
+async function sight(id: number, reader: Reader): Promise<Sighting> {
+  if (reader.connection.proxied) {
+    throw new Failure('This URL leads to a proxy, where KILL may hit another session. Connect to the server itself.');
+  }
+  await checkInstruments(reader);
+  const { sessions, readDuring } = await readSessions(reader);
+  const blind = reader.gaps.find(({ source }) => source === 'sessions' || source === 'transactions');
+  if (blind)
+    throw new Failure(present([`Cannot tell what thread ${id} would lose.`, blind.detail, blind.fix]).join(' '));
+  const session = sessions.find((candidate) => candidate.id === id);
+  if (!session) throw new Spared('the server has no such thread');
+  return { session, incarnation: reader.connection.server.incarnation, gaps: reader.gaps, readDuring };
+}
+
+function show({ session, gaps }: Sighting): void {
+  const { transaction, tag } = session;
+  print([
+    ...labelled('Session', describeSession(session)),
+    ...ownerLines(ownerOf(session)),
+    ...labelled('Rollback', [transaction ? count(transaction.rowsModified, 'changed row') : 'no open transaction']),
+    ...gapLines(tag ? [] : gaps.filter(({ source }) => source === 'tags' || source === 'last statements')),
+  ]);
+}
+
+async function confirmed(question: string): Promise<boolean> {
+  process.stderr.write(question);
+  for await (const answer of createInterface({ input: process.stdin })) return /^\s*y(?:es)?\s*$/i.test(answer);
+  process.stderr.write('\n');
+  throw new Spared('nobody answered. In a script, pass --yes');
+}
+
+function isSameWork(earlier: Sighting, later: Sighting): boolean {
+  const { session: a } = earlier;
+  const { session: b } = later;
+  if (earlier.incarnation !== later.incarnation || a.tag?.id !== b.tag?.id) return false;
+  if (a.transaction || b.transaction) {
+    return a.transaction?.id === b.transaction?.id && a.transaction?.startedAt === b.transaction?.startedAt;
+  }
+  const leastElapsedS = Math.floor((later.readDuring[0] - earlier.readDuring[1]) / 1000);
+  return a.activity === b.activity && a.statement === b.statement && b.timeS >= a.timeS + leastElapsedS;
+}
+
+async function sendKill(id: number, { connection, leftMs }: Reader): Promise<void> {
+  try {
+    await connection.rows(`KILL CONNECTION ${id}`, Math.max(1000, leftMs));
+  } catch (error) {
+    if (errnoOf(error) === UNKNOWN_THREAD) throw new Spared('it has ended by itself');
+    if (errnoOf(error) !== NOT_THE_OWNER) throw new Failure(`KILL was not confirmed: ${reasonOf(error)}.`);
+    const privilege = connection.mariadb ? 'CONNECTION ADMIN' : 'CONNECTION_ADMIN';
+    throw new Failure(`This account may not kill thread ${id}. GRANT ${privilege} ON *.* TO ${connection.account};`);
+  }
+}

@@ -1,0 +1,87 @@
+import { costSince } from '../evidence/cost.js';
+import type { Evidence } from '../evidence/schema.js';
+import { indexBy, largestFirst } from '../lists.js';
+import { costliestOf, diagnose, type CostlyStatement } from './diagnose.js';
+import type { Finding } from './finding.js';
+import { clientName } from './owner.js';
+import type { Thresholds } from './thresholds.js';
+
+const CLIENTS_SHOWN = 5;
+
+export interface Change {
+  readonly name: string;
+  readonly before: number;
+  readonly after: number;
+}
+
+export interface Changes {
+  readonly since: string;
+  /** False after a restart, or for another server. */
+  readonly sameServer: boolean;
+  readonly appeared: readonly string[];
+  readonly resolved: readonly string[];
+  /** Findings of the baseline that the present evidence has too many gaps to confirm or clear. */
+  readonly unconfirmed: readonly string[];
+  readonly persisting: readonly Change[];
+  readonly figures: readonly Change[];
+  readonly clients: readonly Change[];
+  /** Only statements that both captures kept. */
+  readonly costliest: readonly CostlyStatement[];
+}
+
+const FIGURES: Record<string, (evidence: Evidence) => number | undefined> = {
+  connections: ({ counters }) => counters?.connected,
+  'running threads': ({ counters }) => counters?.running,
+  'open transactions': ({ sessions, gaps }) =>
+    gaps.some(({ source }) => ['server', 'sessions', 'transactions'].includes(source))
+      ? undefined
+      : sessions.filter(({ transaction }) => transaction).length,
+  'undo history': ({ counters }) => counters?.undoHistory,
+  max_connections: ({ server }) => server?.maxConnections,
+  innodb_thread_concurrency: ({ server }) => server?.threadConcurrency,
+};
+
+export function changesBetween(baseline: Evidence, evidence: Evidence, thresholds: Thresholds): Changes {
+  const findingsIn = (of: Evidence): Map<string, Finding> =>
+    new Map(diagnose(of, thresholds).findings.map((finding) => [`${finding.kind}: ${finding.subject}`, finding]));
+  const [before, after] = [findingsIn(baseline), findingsIn(evidence)];
+  const onlyIn = (these: Map<string, Finding>, those: Map<string, Finding>): string[] =>
+    [...these].filter(([key]) => !those.has(key)).map(([, { title }]) => title);
+  const seesLess =
+    evidence.apps.length < baseline.apps.length ||
+    evidence.gaps.some(({ source }) => !baseline.gaps.some((gap) => gap.source === source));
+  const sameServer = baseline.server !== undefined && baseline.server.incarnation === evidence.server?.incarnation;
+  const totals = new Map(baseline.digests.map(({ id, total }) => [id, total]));
+
+  return {
+    since: baseline.takenAt,
+    sameServer,
+    appeared: onlyIn(after, before),
+    resolved: seesLess ? [] : onlyIn(before, after),
+    unconfirmed: seesLess ? onlyIn(before, after) : [],
+    persisting: [...after].flatMap(([key, { title, connections }]) => {
+      const earlier = before.get(key);
+      return earlier ? [{ name: title, before: earlier.connections, after: connections }] : [];
+    }),
+    figures: Object.entries(FIGURES).flatMap(([name, read]) => changed(name, read(baseline), read(evidence))),
+    clients: seesLess ? [] : clientChanges(baseline, evidence),
+    costliest: costliestOf(
+      evidence.digests
+        .filter(({ id }) => sameServer && totals.has(id))
+        .map((digest) => ({ ...digest, cost: costSince(totals.get(digest.id), digest.total) })),
+    ),
+  };
+}
+
+function clientChanges(baseline: Evidence, evidence: Evidence): Change[] {
+  const before = indexBy(baseline.sessions, clientName);
+  const after = indexBy(evidence.sessions, clientName);
+  const changes = [...new Set([...before.keys(), ...after.keys()])].flatMap((name) =>
+    changed(name, before.get(name)?.length ?? 0, after.get(name)?.length ?? 0),
+  );
+  return largestFirst(changes, (change) => Math.abs(change.after - change.before)).slice(0, CLIENTS_SHOWN);
+}
+
+function changed(name: string, before: number | undefined, after: number | undefined): Change[] {
+  return before === undefined || after === undefined || before === after ? [] : [{ name, before, after }];
+}

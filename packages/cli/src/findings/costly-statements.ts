@@ -1,0 +1,64 @@
+import type { Cost } from '../evidence/schema.js';
+import { indexBy, present } from '../lists.js';
+import { count, milliseconds, number, seconds } from '../words.js';
+import { criticalIf, MANY_CONNECTIONS, type Finding } from './finding.js';
+import { ownerOf } from './owner.js';
+import { ids, type Scene } from './scene.js';
+
+/** A statement that is merely frequent is no finding. It must also scan this much, or be this slow, on each call. */
+const LARGE_SCAN_ROWS = 10_000;
+const SLOW_CALL_MS = 250;
+/** In connections kept busy. */
+const LEAST_SCAN_LOAD = 0.25;
+const LEAST_SLOW_LOAD = 2;
+
+export function costlyStatements({ digests, sample, sessions }: Scene): Finding[] {
+  if (!sample) return [];
+  const running = indexBy(
+    sessions.filter(({ activity }) => activity === 'running'),
+    ({ statement }) => shapeOf(statement ?? ''),
+  );
+  return digests.flatMap(({ id, schema, statement, recent }): Finding[] => {
+    if (!recent || recent.calls < 2) return [];
+    const load = recent.timeMs / 1000 / sample.durationS;
+    const scans = recent.rowsExamined / recent.calls >= LARGE_SCAN_ROWS && load >= LEAST_SCAN_LOAD;
+    const slow = recent.timeMs / recent.calls >= SLOW_CALL_MS && load >= LEAST_SLOW_LOAD;
+    const noIndex = usesNoIndex(recent);
+    if (!slow && !(scans && (noIndex || load >= LEAST_SLOW_LOAD))) return [];
+
+    const callers = running.get(shapeOf(statement)) ?? [];
+    return [
+      {
+        kind: 'costly-statement',
+        subject: id,
+        severity: criticalIf(load >= MANY_CONNECTIONS),
+        title: `One statement${noIndex ? ' that uses no index' : ''} keeps ${count(Number(load.toFixed(1)), 'connection')} busy`,
+        evidence: present([
+          `Statement: ${statement}`,
+          `In ${seconds(sample.durationS)}${schema ? `, in ${schema}` : ''}: ${describeCost(recent)}.`,
+        ]),
+        owner: callers[0] && ownerOf(callers[0]),
+        action: noIndex
+          ? 'Run EXPLAIN on it, and add an index for its conditions.'
+          : 'Run EXPLAIN on it, and make it read less or run less often.',
+        threads: ids(callers),
+        connections: Math.ceil(load),
+      },
+    ];
+  });
+}
+
+export function usesNoIndex({ calls, callsWithoutIndex }: Cost): boolean {
+  return callsWithoutIndex > calls / 2;
+}
+
+export function describeCost(cost: Cost): string {
+  const { calls, timeMs, rowsExamined } = cost;
+  const each = `${milliseconds(timeMs / calls)} and ${number(Math.round(rowsExamined / calls))} rows examined each`;
+  return `${count(calls, 'call')}, ${milliseconds(timeMs)} in all, ${each}${usesNoIndex(cost) ? ', no index' : ''}`;
+}
+
+/** A digest spaces and quotes a statement in its own way, and folds its lists of values. Its names are the same. */
+function shapeOf(statement: string): string {
+  return statement.replace(/[^\p{L}\d]/gu, '').toLowerCase();
+}

@@ -1,0 +1,107 @@
+import type { Wait } from '../evidence/schema.js';
+import { groupsOf, isSome, largestFirst, most, present, type Some } from '../lists.js';
+import { count, listed, seconds } from '../words.js';
+import { describeSessions, statementOf, tally } from './describe.js';
+import { criticalIf, MANY_CONNECTIONS, type Finding } from './finding.js';
+import { codeName, ownerOf } from './owner.js';
+import { killCommand } from './protection.js';
+import { ageS, awaitedLock, ids, type Scene, type Suspect } from './scene.js';
+import { chainsOf, waitS, type Chain } from './wait-graph.js';
+
+const LONG_WAIT_S = 30;
+const DDL = /^(?:ALTER|CREATE|DROP|FLUSH|LOCK|OPTIMIZE|RENAME|TRUNCATE)\b/i;
+const LOCKS = { row: 'row locks', metadata: 'a metadata lock', named: 'a GET_LOCK() lock' };
+
+export function lockChains(scene: Scene): Finding[] {
+  const { chains, untraced } = chainsOf(scene);
+  const subjectOf = ({ root }: Chain): string => {
+    const session = scene.byId.get(root);
+    return session ? codeName(session) : 'no session';
+  };
+  return present([
+    ...groupsOf(chains, (chain) => `${chain.waits[0]?.lock} ${chain.inferred} ${subjectOf(chain)}`).map((group) =>
+      tracedQueue(group, subjectOf(group[0]), scene),
+    ),
+    ...groupsOf(untraced, awaitedLock).map((waiters) => untracedQueue(waiters, scene)),
+  ]);
+}
+
+/** The part of a finding that depends on the waiters alone. Undefined for a queue that is no trouble. */
+function queue(lock: Wait['lock'], waiters: readonly Suspect[], { thresholds }: Scene) {
+  const longestS = most(waiters, waitS);
+  // A standby that waits for its leader's named lock is doing its job.
+  if (longestS < thresholds.wait || (lock === 'named' && waiters.length < MANY_CONNECTIONS)) return undefined;
+  return {
+    kind: lock === 'row' ? 'row-locks' : 'metadata-locks',
+    severity: criticalIf(waiters.length >= MANY_CONNECTIONS || longestS >= LONG_WAIT_S),
+    title: `${count(waiters.length, 'session')} waiting up to ${seconds(longestS)} for ${LOCKS[lock]}`,
+    evidence: tally(waiters, (waiter) => `${statementOf(waiter)} (${codeName(waiter)})`).map(
+      (line) => `Waiting: ${line}`,
+    ),
+    blocked: ids(waiters),
+  } as const;
+}
+
+function tracedQueue(chains: Some<Chain>, subject: string, scene: Scene): Finding | undefined {
+  const sessionsOf = (threads: Iterable<number>): Suspect[] => present([...threads].map((id) => scene.byId.get(id)));
+  const ordered = largestFirst(chains, ({ waits }) => waits.length) as Some<Chain>;
+  const [{ waits, inferred, root: rootId }] = ordered;
+  const { lock, object } = waits[0] as Wait;
+  const waiters = sessionsOf(new Set(chains.flatMap((chain) => chain.waits.map(({ waiter }) => waiter))));
+  const base = queue(lock, waiters, scene);
+  if (!base) return undefined;
+
+  const roots = sessionsOf(ordered.map(({ root }) => root));
+  const [root] = roots;
+  return {
+    ...base,
+    subject,
+    title: `${base.title}${object ? ` on ${object}` : ''}, ${inferred ? 'probably ' : ''}behind ${root ? `thread ${listed(ids(roots))}` : 'a transaction with no session'}`,
+    evidence: present([
+      inferred && 'The server did not name the blocker. This is the oldest session that could be it.',
+      ...(isSome(roots) ? describeSessions(roots) : []),
+      `Longest chain: ${listed(longestPath(waits, rootId)).replaceAll(', ', ' <- ')}`,
+      ...base.evidence,
+    ]),
+    owner: root && ownerOf(root),
+    action: root
+      ? actionFor(root, waiters, scene)
+      : 'Look for a prepared transaction with XA RECOVER, or wait for a rollback to end.',
+    threads: ids(roots),
+    connections: waiters.length + roots.length,
+  };
+}
+
+function untracedQueue(waiters: Some<Suspect>, scene: Scene): Finding | undefined {
+  const base = queue(awaitedLock(waiters[0]) as Wait['lock'], waiters, scene);
+  return (
+    base && {
+      ...base,
+      subject: 'unknown',
+      title: `${base.title}, behind an unknown session`,
+      action:
+        'Close the gaps listed below and run this again, or look for LOCK TABLES, a backup or a prepared XA transaction.',
+      threads: [],
+      connections: waiters.length,
+    }
+  );
+}
+
+function actionFor(root: Suspect, waiters: readonly Suspect[], { thresholds, gaps }: Scene): string {
+  if (root.transaction && ageS(root) < thresholds.wait) {
+    return 'The lock keeps changing hands, so killing will not help. Shorten these transactions, or run fewer at once.';
+  }
+  const kill = `Let the root blocker finish, or end it: ${killCommand(root, gaps)}`;
+  const ddl = waiters.find((waiter) => awaitedLock(waiter) === 'metadata' && DDL.test(waiter.statement ?? ''));
+  return ddl && waiters.length > 1
+    ? `${kill}. Or free the queue by stopping the statement at its head: ${killCommand(ddl, gaps)}`
+    : kill;
+}
+
+/** From the root to the waiter that is furthest from it. */
+function longestPath(waits: readonly Wait[], root: number): number[] {
+  const blockerOf = new Map(waits.map(({ waiter, blocker }) => [waiter, blocker]));
+  const path = [];
+  for (let id = waits.at(-1)?.waiter; id !== undefined && id !== root; id = blockerOf.get(id)) path.push(id);
+  return [root, ...path.reverse()];
+}

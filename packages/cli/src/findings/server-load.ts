@@ -1,0 +1,85 @@
+import { largestFirst, present } from '../lists.js';
+import { count, number, seconds } from '../words.js';
+import { describeSession, statementOf, tally } from './describe.js';
+import { criticalIf, MANY_CONNECTIONS, type Finding } from './finding.js';
+import { ownerOf } from './owner.js';
+import { killCommand } from './protection.js';
+import { ageS, awaitedLock, ids, isWorking, type Scene } from './scene.js';
+
+export function concurrencyQueue({ sessions, server, thresholds }: Scene): Finding[] {
+  const queued = sessions.filter(({ transaction }) => transaction?.queued);
+  if (!queued.some(({ timeS }) => timeS >= thresholds.wait) && queued.length < MANY_CONNECTIONS) return [];
+  const inside = largestFirst(
+    sessions.filter((session) => isWorking(session) && session.transaction?.queued === false),
+    ({ timeS }) => timeS,
+  );
+  const [longest] = inside;
+  return [
+    {
+      kind: 'concurrency-queue',
+      subject: 'server',
+      severity: criticalIf(queued.length >= MANY_CONNECTIONS),
+      title: `${count(queued.length, 'session')} queued to enter InnoDB`,
+      evidence: [
+        `innodb_thread_concurrency is ${server?.threadConcurrency}.`,
+        ...(longest ? describeSession(longest) : []),
+        ...tally(queued, statementOf).map((line) => `Queued: ${line}`),
+      ],
+      owner: longest && ownerOf(longest),
+      action: 'Shorten the statements that are inside, or raise innodb_thread_concurrency (0 is no limit).',
+      threads: ids(inside),
+      blocked: ids(queued),
+      connections: queued.length + inside.length,
+    },
+  ];
+}
+
+export function runningThreads({ sessions, counters, sample, thresholds }: Scene): Finding[] {
+  const working = sessions.filter(isWorking);
+  // The counter includes lock waits, which have a finding of their own. A spike does not last for both readings.
+  const counted = counters && Math.min(counters.running, sample?.counters.running ?? Infinity);
+  const running = counted === undefined ? working.length : counted - sessions.filter(awaitedLock).length;
+  if (running < thresholds.running) return [];
+  return [
+    {
+      kind: 'running-threads',
+      subject: 'server',
+      severity: criticalIf(running >= 2 * thresholds.running),
+      title: `${count(running, 'thread')} running at once`,
+      evidence: tally(working, statementOf),
+      owner: working[0] && ownerOf(working[0]),
+      action:
+        'More connections will only slow the server. Make these statements cheaper, or shrink the pools that send them.',
+      threads: ids(working),
+      connections: running,
+    },
+  ];
+}
+
+export function undoHistory({ sessions, counters, sample, thresholds, gaps }: Scene): Finding[] {
+  const length = counters?.undoHistory ?? 0;
+  const growth = (sample?.counters.undoHistory ?? length) - length;
+  if (length < thresholds.undo || growth < 0) return [];
+  const [oldest] = largestFirst(
+    sessions.filter(({ transaction }) => transaction && transaction.ageS >= thresholds.idle),
+    ageS,
+  );
+  return [
+    {
+      kind: 'undo-history',
+      subject: 'server',
+      severity: criticalIf(length >= 10 * thresholds.undo),
+      title: `The undo history is ${number(length)} long and ${growth > 0 ? 'growing' : 'not shrinking'}`,
+      evidence: present([
+        sample && `It grew by ${number(growth)} in ${seconds(sample.durationS)}.`,
+        ...(oldest ? describeSession(oldest) : []),
+      ]),
+      owner: oldest && ownerOf(oldest),
+      action: oldest
+        ? `Purge cannot pass the oldest snapshot. Let the oldest transaction finish, or end it: ${killCommand(oldest, gaps)}`
+        : 'No old transaction is in sight, so purge is behind the writes. Slow them, or raise innodb_purge_threads.',
+      threads: oldest ? [oldest.id] : [],
+      connections: 0,
+    },
+  ];
+}
