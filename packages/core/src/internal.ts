@@ -7,3 +7,17 @@ export { Statement } from './mysql/statement.js';
 export { invalid, parseOptions } from './options.js';
 export { printable, quoted } from './text.js';
 export { within } from './waiting.js';
+
+// For txbound/orm, whose callers take connections and begin transactions by hand.
+export { CallSite } from './call-site.js';
+export { currentFrame, runIn, type Frame } from './context.js';
+export { internalsOf, type DatabaseInternals } from './database/database.js';
+export { Pin } from './database/pin.js';
+export { acceptingScope, submit } from './database/submit.js';
+export { RowStream } from './mysql/row-stream.js';
+export type { Session } from './mysql/session.js';
+export type { Characteristics } from './mysql/sql-transaction.js';
+export { checkJoin } from './transaction/propagation.js';
+export type { Scope } from './transaction/scope.js';
+export { Transaction, type Plan } from './transaction/transaction.js';
+export { after } from './waiting.js';

@@ -185,6 +185,8 @@ export abstract class Borrow implements Borrower<Session> {
   protected watchForSlowness(): void {
     this.#slowTimer = after(this.lending.config.slowMs, () => {
       const holder = this.describe();
+      // A transaction on a pinned session reports for itself.
+      if (holder.id !== this.owner.id) return this.watchForSlowness();
       const { heldMs, awaiting, callSite, lastStatement } = holder;
       const details = { 'txbound.awaiting': awaiting, 'txbound.call_site': callSite, 'db.query.text': lastStatement };
       this.owner.span?.child('slow', 'internal')?.set(this.#whoAndWhere()).set(details).end();

@@ -53,10 +53,27 @@ export function createDatabase(options: DatabaseOptions): Database {
   return new Database(options);
 }
 
+/** What `txbound/orm` needs of a database, beyond its public methods. */
+export interface DatabaseInternals {
+  readonly lending: Lending;
+  /** Like `stream`, into rows that the caller has made. Throws if the statement is refused. */
+  stream(rows: RowStream, sql: string | StatementOptions, values: unknown, reply: Job['reply']): void;
+}
+
+/** Undefined for anything but a database of this copy of the library. */
+export let internalsOf: (db: unknown) => DatabaseInternals | undefined;
+
 /** A pool of connections to one MySQL server. Its statements join the caller's transaction, if there is one. */
 export class Database {
   readonly #lending: Lending;
   #closing: Promise<void> | undefined;
+
+  static {
+    internalsOf = (db) =>
+      db instanceof Database
+        ? { lending: db.#lending, stream: (...args) => void db.#submit('stream', ...args) }
+        : undefined;
+  }
 
   /** @internal */
   constructor(options: DatabaseOptions) {

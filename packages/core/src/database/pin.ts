@@ -3,6 +3,7 @@ import { attempt, runIn, type Frame } from '../context.js';
 import { TxboundError } from '../errors.js';
 import { nextId } from '../ids.js';
 import type { Session } from '../mysql/session.js';
+import type { Statement } from '../mysql/statement.js';
 import { List, type Link } from '../pool/list.js';
 import type { Holder } from '../snapshot.js';
 import { Span } from '../telemetry/spans.js';
@@ -40,23 +41,39 @@ export class Pin extends Borrow {
     const { owner } = this;
     const pins = [...frame.pins.filter((other) => other.lending !== this.lending), this];
     const start = (): Promise<T> => runIn({ ...frame, pins }, () => attempt(() => fn(), undefined));
-    this.#ageTimer = after(owner.maxAgeMs, () => this.interrupt(this.timedOut(owner.maxAgeMs)));
 
     return new Promise<T>((resolve, reject) => {
-      this.#reject = reject;
       // Through a promise, so that `fn` starts in its caller's context and not in that of whoever freed the slot.
-      void new Promise<void>((granted) => (this.#granted = granted)).then(async () => {
+      void new Promise<void>((granted) => this.hold(granted, reject)).then(async () => {
         if (this.#ending) return;
         try {
           resolve(await (owner.span ? owner.span.activate(start) : start()));
-          this.#finish({});
+          this.release();
         } catch (error) {
           reject(error);
           this.#finish({ error });
         }
       });
-      this.request();
     });
+  }
+
+  /** Asks for the session, until `release`. `failed` hears that none came, or that it was taken away. */
+  hold(granted: () => void, failed: (error: Error) => void): void {
+    const { maxAgeMs } = this.owner;
+    this.#granted = granted;
+    this.#reject = failed;
+    this.#ageTimer = after(maxAgeMs, () => this.interrupt(this.timedOut(maxAgeMs)));
+    this.request();
+  }
+
+  /** Returns the session once the work that it has accepted is done. */
+  release(): void {
+    this.#finish({});
+  }
+
+  /** Starts the age limit afresh. */
+  protected renew(): void {
+    this.#ageTimer?.refresh();
   }
 
   get open(): boolean {
@@ -79,9 +96,10 @@ export class Pin extends Borrow {
     this.#serve();
   }
 
-  /** Sets the session for a plain statement. */
-  prepare(session: Session): void {
+  /** Sets the session for a plain statement. False leaves that to the statement, as on a session of its own. */
+  prepare(session: Session, _statement: Statement): boolean {
     session.settings.forStatement(this.tag, this.owner.maxAgeMs);
+    return true;
   }
 
   suits(): boolean {

@@ -76,8 +76,8 @@ export class StatementBorrow extends Borrow {
     this.#state = 'running';
     session.wire.together(() => {
       // A stream's limit is between rows, which the server cannot count.
-      if (pin) pin.prepare(session);
-      else session.settings.forStatement(undefined, owner.kind === 'stream' ? Infinity : undefined);
+      if (!pin?.prepare(session, job.statement))
+        session.settings.forStatement(undefined, owner.kind === 'stream' ? Infinity : undefined);
       runPlain(session, { ...job, reply }, tag, pin !== undefined);
     });
   }

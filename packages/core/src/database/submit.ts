@@ -36,7 +36,7 @@ export function submit(
 }
 
 /** The scope that takes the statement. Fails closed: an ended or doomed transaction never gives way to autocommit. */
-function acceptingScope({ scope, sandbox }: Frame, lending: Lending): Scope | undefined {
+export function acceptingScope({ scope, sandbox }: Frame, lending: Lending): Scope | undefined {
   const owner = scope?.owner;
   owner?.transaction.boundAge(lending.config.maxAgeMs);
   const taker = sandbox ? sandbox.unended : owner;

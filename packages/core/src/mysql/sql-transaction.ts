@@ -12,6 +12,8 @@ const COMMIT_GRACE_MS = 500;
 export interface Characteristics {
   readonly isolation?: string | undefined;
   readonly readOnly?: boolean | undefined;
+  /** Takes the snapshot at the start, and not at the first read. */
+  readonly consistentSnapshot?: boolean | undefined;
 }
 
 /**
@@ -42,18 +44,19 @@ export class SqlTransaction {
     return this.#procedures.size > 0 && [...this.#procedures].some(({ state }) => state !== 'queued');
   }
 
-  begin({ isolation, readOnly }: Characteristics): void {
+  begin({ isolation, readOnly, consistentSnapshot }: Characteristics): void {
     const { wire, settings } = this.#session;
     this.#session.onLost = (error) => this.#onFailure('its connection was lost', error);
     settings.forTransaction(this.#tag, (error) => this.#fail(error));
 
     const level = isolation && `ISOLATION LEVEL ${isolation.toUpperCase()}`;
-    if (wire.pipelines) {
+    if (wire.pipelines && !consistentSnapshot) {
       if (level || readOnly)
         this.#send(`SET TRANSACTION ${[level, readOnly && 'READ ONLY'].filter(Boolean).join(', ')}`);
     } else {
       if (level) this.#send(`SET TRANSACTION ${level}`);
-      this.#send(`${this.#comment}START TRANSACTION${readOnly ? ' READ ONLY' : ''}`);
+      const modes = [readOnly && ' READ ONLY', consistentSnapshot && ' WITH CONSISTENT SNAPSHOT'];
+      this.#send(`${this.#comment}START TRANSACTION${modes.filter(Boolean).join(',')}`);
     }
   }
 

@@ -33,9 +33,14 @@ export class Statement {
     return statement;
   }
 
-  private constructor(sql: string) {
+  /** SQL of the library's own, which passes for a read whatever it says. */
+  static own(sql: string): Statement {
+    return new Statement(sql, 0);
+  }
+
+  private constructor(sql: string, effects = effectsOf(sql)) {
     this.#sql = sql;
-    this.#effects = effectsOf(sql);
+    this.#effects = effects;
   }
 
   /** `effect` is a member of `Effect`. */

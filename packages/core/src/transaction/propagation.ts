@@ -108,7 +108,8 @@ function suspend(frame: Frame): Frame {
   };
 }
 
-function checkJoin({ name, options: { isolation } }: Plan, scope: Scope): void {
+/** Throws if `plan` cannot run as part of `scope`. */
+export function checkJoin({ name, options: { isolation } }: Omit<Plan, 'callSite'>, scope: Scope): void {
   const refusal = scope.refusal();
   if (refusal) throw refusal;
   const outer = scope.transaction.plan.options.isolation;

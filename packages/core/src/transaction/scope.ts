@@ -83,6 +83,7 @@ export class Scope {
     this.#running++;
     this.#setSavepoint();
     if (!writes) return;
+    this.transaction.writes++;
     for (let inner = this.#child; inner; inner = inner.#child) {
       if (inner.#savepoint === 'set') inner.#savepoint = 'overwritten';
     }

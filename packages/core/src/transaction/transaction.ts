@@ -41,6 +41,8 @@ export class Transaction {
   state: State = { is: 'open' };
   resource: Resource | undefined;
   maxAgeMs: number | undefined;
+  /** How many statements that may write it has taken, in any scope. */
+  writes = 0;
   /** Whether this is the enclosing transaction of `withRollback`. */
   isSandbox = false;
 
