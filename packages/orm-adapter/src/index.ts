@@ -1,1 +1,3 @@
-export {};
+export { knexConfig } from './knex.js';
+export { mysql2Pool } from './pool.js';
+export { typeormDriver, type TypeormDriver } from './typeorm.js';

@@ -1,0 +1,61 @@
+import type { Isolation } from 'txbound';
+import { Lexer, type Characteristics } from '../../core/dist/internal.js';
+
+export interface Settings extends Characteristics {
+  readonly isolation?: Isolation | undefined;
+}
+
+/** The transaction control that libraries send. */
+export type Control =
+  | { readonly is: 'configure'; readonly settings: Settings }
+  | { readonly is: 'begin'; readonly settings: Settings }
+  | { readonly is: 'commit' }
+  | { readonly is: 'rollback' }
+  | SavepointControl;
+
+export interface SavepointControl {
+  readonly is: 'savepoint' | 'release savepoint' | 'rollback to';
+  /** In upper case, since the server ignores case. */
+  readonly name: string;
+}
+
+const MOST_TOKENS = 16;
+const ISOLATION = /ISOLATION LEVEL (READ UNCOMMITTED|READ COMMITTED|REPEATABLE READ|SERIALIZABLE)/;
+const CONFIGURE = new RegExp(`^SET TRANSACTION(?: (?:${ISOLATION.source}|READ ONLY|READ WRITE))+$`);
+const BEGIN = /^(?:BEGIN(?: WORK)?|START TRANSACTION(?: WITH CONSISTENT SNAPSHOT| READ ONLY| READ WRITE)*)$/;
+const END = /^(COMMIT|ROLLBACK)(?: WORK)?(?: AND NO CHAIN)?(?: NO RELEASE)?$/;
+const SAVEPOINT = /^(?:(RELEASE SAVEPOINT|SAVEPOINT)|ROLLBACK(?: WORK)? TO(?: SAVEPOINT)?) (?:`(.+)`|([^ ]+))$/s;
+
+/** Undefined for anything else, including the forms of control that no library sends (`COMMIT AND CHAIN`, `XA`). */
+export function controlOf(sql: string): Control | undefined {
+  const text = canonical(sql);
+  if (BEGIN.test(text)) return { is: 'begin', settings: settingsOf(text) };
+  const end = END.exec(text);
+  if (end) return { is: end[1] === 'COMMIT' ? 'commit' : 'rollback' };
+  if (CONFIGURE.test(text)) return { is: 'configure', settings: settingsOf(text) };
+
+  const [, verb = 'ROLLBACK TO', quotedName, name = quotedName] = SAVEPOINT.exec(text) ?? [];
+  return name === undefined ? undefined : { is: verb.toLowerCase() as SavepointControl['is'], name };
+}
+
+/** The tokens in upper case with one space between them, without comments, commas and closing semicolons. */
+function canonical(sql: string): string {
+  const lexer = new Lexer(sql, { backslashEscapes: true, runs: () => true });
+  const tokens: string[] = [];
+  for (let token = lexer.next(); token !== undefined; token = lexer.next()) {
+    if (tokens.length === MOST_TOKENS) return '';
+    if (token !== ',') tokens.push(token || lexer.text.toUpperCase());
+  }
+  while (tokens.at(-1) === ';') tokens.pop();
+  return tokens.join(' ');
+}
+
+/** Has only the keys that `text` mentions, so that those of BEGIN can be spread over those of SET TRANSACTION. */
+function settingsOf(text: string): Settings {
+  const isolation = ISOLATION.exec(text)?.[1]?.toLowerCase() as Isolation | undefined;
+  return {
+    ...(isolation && { isolation }),
+    ...(/READ (?:ONLY|WRITE)/.test(text) && { readOnly: text.includes('READ ONLY') }),
+    ...(text.includes('SNAPSHOT') && { consistentSnapshot: true }),
+  };
+}

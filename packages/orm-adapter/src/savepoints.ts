@@ -1,0 +1,108 @@
+import { TxboundError } from 'txbound';
+import { quoted, type Scope, type Transaction } from '../../core/dist/internal.js';
+
+interface Savepoint {
+  /** The library's name for it. Undefined once a later one has taken that name. */
+  name: string | undefined;
+  /** Undefined until a statement needs it. */
+  set?: { readonly slot: number; othersWrites: number };
+}
+
+/** The numbers that name one transaction's savepoints. They are reused, to keep the server's list short. */
+interface Slots {
+  readonly free: number[];
+  count: number;
+}
+
+const slotsByTransaction = new WeakMap<Transaction, Slots>();
+
+/**
+ * The savepoints of one library transaction. They are not scopes, because the library's callback runs in its caller's
+ * context, and whatever else runs there reaches the same connection. So each remembers how many writes others had
+ * made, and a rollback that would undo one of theirs dooms the scope instead.
+ */
+export class Savepoints {
+  readonly #scope: Scope;
+  readonly #send: (sql: string) => Promise<unknown>;
+  readonly #stack: Savepoint[] = [];
+  readonly #byName = new Map<string, number>();
+  #ownWrites = 0;
+
+  constructor(scope: Scope, send: (sql: string) => Promise<unknown>) {
+    this.#scope = scope;
+    this.#send = send;
+  }
+
+  add(name: string): void {
+    const older = this.#stack[this.#byName.get(name) ?? -1];
+    if (older) older.name = undefined;
+    this.#byName.set(name, this.#stack.push({ name }) - 1);
+  }
+
+  /** Calls `submit`, which queues one of the library's statements, behind the savepoints that are still unset. */
+  cover<T>(submit: () => T): T {
+    const { transaction } = this.#scope;
+    const stack = this.#stack;
+    for (let index = stack.findLastIndex(({ set }) => set) + 1; index < stack.length; index++) {
+      const { free } = this.#slots;
+      const slot = free.pop() ?? ++this.#slots.count;
+      (stack[index] as Savepoint).set = { slot, othersWrites: this.#othersWrites };
+      void this.#demand(`SAVEPOINT txbound_orm_${slot}`);
+    }
+    const before = transaction.writes;
+    const result = submit();
+    this.#ownWrites += transaction.writes - before;
+    return result;
+  }
+
+  /** Forgets `name` and the later ones. Nothing is sent: the next savepoint in the same slot replaces it. */
+  release(name: string): void {
+    this.#dropFrom(this.#indexOf(name));
+  }
+
+  /** Undoes the work since `name`, which stays. */
+  async rollBackTo(name: string): Promise<void> {
+    const index = this.#indexOf(name);
+    const { set } = this.#stack[index] as Savepoint;
+    this.#dropFrom(index + 1);
+    if (!set || this.#scope.refusal()) return;
+    if (set.othersWrites === this.#othersWrites) return this.#demand(`ROLLBACK TO SAVEPOINT txbound_orm_${set.slot}`);
+
+    const why = "a query builder's transaction failed, and undoing it would also undo a write that was not part of it";
+    const advice = "Inside that transaction's callback, write only through the handle that it was given.";
+    this.#scope.doom(why, new TxboundError('TX_ROLLBACK_ONLY', `The rollback was not sent: ${why}. ${advice}`));
+  }
+
+  get #othersWrites(): number {
+    return this.#scope.transaction.writes - this.#ownWrites;
+  }
+
+  get #slots(): Slots {
+    const { transaction } = this.#scope;
+    let slots = slotsByTransaction.get(transaction);
+    if (!slots) slotsByTransaction.set(transaction, (slots = { free: [], count: 0 }));
+    return slots;
+  }
+
+  #indexOf(name: string): number {
+    const index = this.#byName.get(name);
+    if (index !== undefined) return index;
+    const message = `There is no savepoint ${quoted(name)} on this connection. Await each nested transaction before the next.`;
+    throw new TxboundError('STATEMENT_REFUSED', message);
+  }
+
+  #dropFrom(index: number): void {
+    for (const { name, set } of this.#stack.splice(index)) {
+      if (name !== undefined) this.#byName.delete(name);
+      if (set) this.#slots.free.push(set.slot);
+    }
+  }
+
+  /** The scope cannot succeed unless `sql` does. */
+  #demand(sql: string): Promise<void> {
+    return this.#send(sql).then(
+      () => undefined,
+      (error: unknown) => this.#scope.doom("a query builder's savepoint failed", error),
+    );
+  }
+}
