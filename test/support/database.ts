@@ -1,10 +1,11 @@
-import { createSchema } from '@txbound/servers';
+import { createSchema, startOwnMysql, startProxy } from '@txbound/servers';
 import mysql from 'mysql2/promise';
 import { createDatabase } from 'txbound';
 import { afterAll, afterEach, beforeAll, beforeEach, expect, inject } from 'vitest';
 
 /** The suite runs once in each mode. */
 export const mode = process.env.TXBOUND_MODE ?? 'auto';
+export const isProxyMode = mode === 'proxy';
 
 /**
  * Gives a test file its own schema with an empty table `items (id, n)` before each test, and a second connection that
@@ -12,6 +13,7 @@ export const mode = process.env.TXBOUND_MODE ?? 'auto';
  */
 export function useDatabase(server = () => inject('mysql')) {
   const opened = [];
+  const proxies = [];
   const fixture = {
     schema: undefined,
     /** A plain mysql2 connection with the server's own account. */
@@ -30,6 +32,12 @@ export function useDatabase(server = () => inject('mysql')) {
       const connection = await mysql.createConnection(fixture.schema.adminUrl);
       opened.push(() => connection.destroy());
       return connection;
+    },
+    /** A proxy in front of the server that injects faults, stopped after the test. */
+    async proxy() {
+      const proxy = await startProxy(fixture.schema.url);
+      proxies.push(proxy);
+      return proxy;
     },
     rows: async (sql, values) => (await fixture.judge.query(sql, values))[0],
     /** The committed ids in `items`. */
@@ -55,12 +63,27 @@ export function useDatabase(server = () => inject('mysql')) {
     fixture.events.length = 0;
     await fixture.judge.query('DELETE FROM items');
   });
-  afterEach(() => Promise.all(opened.splice(0).map((close) => close())));
+  afterEach(async () => {
+    await Promise.all(opened.splice(0).map((close) => close()));
+    await Promise.all(proxies.splice(0).map((proxy) => proxy.stop()));
+  });
   afterAll(async () => {
     await fixture.judge.end();
     await fixture.schema.drop();
   });
   return fixture;
+}
+
+/** `useDatabase` on a server of the file's own, for tests that restart it or change its global state. */
+export function useOwnServer(options) {
+  let server;
+  beforeAll(async () => void (server = await startOwnMysql(options)));
+  // Hooks of this kind run last to first.
+  afterAll(() => server.stop());
+  return Object.assign(
+    useDatabase(() => server),
+    { restart: (whileDown) => server.restart(whileDown) },
+  );
 }
 
 /** `expect.poll`, slow enough for `innodb_trx`, which refreshes only after 0.1 s without a reader. */
