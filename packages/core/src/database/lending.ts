@@ -37,7 +37,7 @@ export class Lending {
   readonly #createdAt = performance.now();
   readonly #warned = new Set<string>();
   #runningHooks = 0;
-  #onProgress: (() => void) | undefined;
+  readonly #onProgress: (() => void)[] = [];
 
   constructor(config: Config) {
     this.config = config;
@@ -101,7 +101,7 @@ export class Lending {
 
   /** Call when a borrow has ended. */
   progressed(): void {
-    this.#onProgress?.();
+    while (this.#onProgress.length > 0) this.#onProgress.pop()?.();
   }
 
   snapshot(): Snapshot {
@@ -142,7 +142,7 @@ export class Lending {
   }
 
   async #until(isDone: () => boolean): Promise<void> {
-    while (!isDone()) await new Promise<void>((resolve) => (this.#onProgress = resolve));
+    while (!isDone()) await new Promise<void>((resolve) => this.#onProgress.push(resolve));
   }
 
   async #open(signal: AbortSignal, onLost: () => void): Promise<Session> {

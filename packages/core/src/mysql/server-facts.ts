@@ -21,9 +21,10 @@ export interface ServerFacts {
 }
 
 // ProxySQL itself answers a bare SELECT CONNECTION_ID(). UUID_SHORT() starts with the server's id and start time.
+// MySQL's status flag claims autocommit on a new session even where the server's default is off.
 const PROBE = `SELECT CONNECTION_ID() + 0, CONCAT_WS('/', /*!50700 @@server_uuid, */ @@hostname, @@port, UUID_SHORT() >> 24),
   @@version, @@version_comment, @@innodb_rollback_on_timeout + 0, @@wait_timeout, @@net_write_timeout, @@completion_type,
-  @@character_set_client, @@collation_connection, @@sql_mode`;
+  @@character_set_client, @@collation_connection, @@sql_mode, @@autocommit + 0`;
 
 export function request(wire: Wire, via: 'query' | 'ping' | 'reset', sql = ''): Promise<unknown> {
   return new Promise((resolve, reject) => {
@@ -51,15 +52,15 @@ export async function assign(wire: Wire, clauses: readonly string[], variables?:
 }
 
 export async function probe(wire: Wire, handshakeId: number): Promise<ServerFacts> {
-  const autocommit = wire.status & Status.Autocommit ? [] : ['autocommit = 1'];
   let row: string[];
   try {
     [row] = (await request(wire, 'query', PROBE)) as [string[]];
   } catch (error) {
     if (isConnectionLost(error as Error)) throw error;
-    return { ...UNKNOWN_SERVER, threadId: handshakeId, corrections: autocommit };
+    return { ...UNKNOWN_SERVER, threadId: handshakeId };
   }
-  const [id, incarnation, version = '', comment, onTimeout, wait, write, completion, charset, collation, sqlMode] = row;
+  const [id, incarnation, version = '', comment, onTimeout, wait, write, ...session] = row;
+  const [completion, charset, collation, sqlMode, autocommit] = session;
   const unproxied = Number(id) === handshakeId && !/vitess|tidb|proxy/i.test(`${version} ${comment}`);
   return {
     threadId: Number(id),
@@ -68,7 +69,10 @@ export async function probe(wire: Wire, handshakeId: number): Promise<ServerFact
     rollsBackOnTimeout: onTimeout !== '0',
     waitTimeoutS: Number(wait),
     writeTimeoutS: Number(write),
-    corrections: [...autocommit, ...(completion === 'NO_CHAIN' ? [] : ["completion_type = 'NO_CHAIN'"])],
+    corrections: [
+      ...(autocommit === '1' ? [] : ['autocommit = 1']),
+      ...(completion === 'NO_CHAIN' ? [] : ["completion_type = 'NO_CHAIN'"]),
+    ],
     handshakeState: [
       `NAMES ${mysql.escape(charset)} COLLATE ${mysql.escape(collation)}`,
       `sql_mode = ${mysql.escape(sqlMode)}`,
@@ -83,5 +87,6 @@ const UNKNOWN_SERVER = {
   rollsBackOnTimeout: true,
   waitTimeoutS: 28_800,
   writeTimeoutS: 60,
+  corrections: ['autocommit = 1'],
   handshakeState: [],
 } as const;

@@ -112,6 +112,11 @@ export class Session {
     }
   }
 
+  /** `noteReply` for a COMMIT or ROLLBACK. MySQL flags the end of a START TRANSACTION as a change of state. */
+  noteEnd(error: Error | undefined, result: unknown): void {
+    if (error || this.wire.pipelines) this.noteReply(error, result);
+  }
+
   /** A result set's flags are kept only on the connection. */
   statusOf(result: unknown): number {
     return (result as { serverStatus?: number } | undefined)?.serverStatus ?? this.wire.status;
@@ -123,6 +128,8 @@ export class Session {
    */
   recall(reason: Error, sql: 'ROLLBACK' | 'DO 0', done: () => void): void {
     const { wire } = this;
+    // Nobody will read what those replies say about the session.
+    if (wire.busy) this.#soil();
     wire.abandon(reason);
     let timer = after(DRAIN_MS, () => {
       if (command.state === 'queued') wire.destroy(reason);
@@ -130,7 +137,7 @@ export class Session {
     });
     const command = wire.send(sql, Order.Alone, (error, result) => {
       clearTimeout(timer);
-      this.noteReply(error, result);
+      this.noteEnd(error, result);
       if (error) wire.destroy(reason);
       done();
     });

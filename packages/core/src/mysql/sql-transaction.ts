@@ -82,7 +82,7 @@ export class SqlTransaction {
     session.onLost = undefined;
     this.#commit = session.wire.send('COMMIT', Order.Alone, (error, result) => {
       clearTimeout(this.#graceTimer);
-      session.noteReply(error, result);
+      session.noteEnd(error, result);
       if (!error) return done('committed');
       const state = this.#commit?.state ?? 'queued';
       const certain = state === 'queued' ? !this.inDoubt : state === 'answered' && refusesCommit(error);

@@ -17,7 +17,9 @@ export interface TransactionalDecorator {
 }
 
 /** Runs each call of a method in a transaction named `Class.method`. For standard and experimental decorators. */
-export function Transactional(given?: TransactionOptions): TransactionalDecorator {
+export function Transactional(given?: TransactionOptions, ...misplaced: never[]): TransactionalDecorator {
+  // Without its parentheses an experimental decorator would leave the method as it is, in silence.
+  if (misplaced.length > 0) throw invalid('@Transactional', 'write it with parentheses, as @Transactional()');
   const options = parseTransactionOptions(given, '@Transactional');
   const callSite = new CallSite(Transactional);
   return ((...args: DecoratorArguments): unknown => {

@@ -1,0 +1,42 @@
+import { afterCommit, currentTransaction, slowDependency, withRollback, withTransaction } from 'txbound';
+import { expect, test, vi } from 'vitest';
+import { failure, useDatabase } from '../support/database.js';
+
+const t = useDatabase();
+const insert = (db, id) => db.query('INSERT INTO items (id) VALUES (?)', [id]);
+const visible = async (db) => (await db.query('SELECT id FROM items ORDER BY id'))[0].map((row) => row.id);
+
+test('the test sees its own writes, and none of them stays', async () => {
+  const db = t.open();
+  const seen = await withRollback(async () => {
+    expect(currentTransaction()).toBeUndefined();
+    await insert(db, 1);
+    await withTransaction(() => insert(db, 2));
+    await failure(withTransaction(() => insert(db, 3).then(() => insert(db, 1))));
+    await withTransaction(() => withTransaction(() => insert(db, 4), { propagation: 'requires-new' }));
+    return visible(db);
+  });
+  expect(seen).toEqual([1, 2, 4]);
+  expect(await t.ids()).toEqual([]);
+});
+
+test('afterCommit and the guard behave as in production', async () => {
+  const db = t.open();
+  const target = vi.fn(() => insert(db, 2));
+  const charge = slowDependency('payments', target);
+  await withRollback(async () => {
+    expect((await failure(withTransaction(() => insert(db, 1).then(charge)))).code).toBe('SLOW_DEPENDENCY');
+    expect(target).not.toHaveBeenCalled();
+    await withTransaction(() => insert(db, 1).then(() => afterCommit(charge)));
+    expect(target).toHaveBeenCalledOnce();
+    expect(await visible(db)).toEqual([1, 2]);
+  });
+  expect(await t.ids()).toEqual([]);
+});
+
+test("a failing test's error comes through", async () => {
+  const db = t.open();
+  const error = new Error('assertion');
+  expect(await failure(withRollback(() => insert(db, 1).then(() => Promise.reject(error))))).toBe(error);
+  expect(await t.ids()).toEqual([]);
+});

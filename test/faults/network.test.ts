@@ -1,0 +1,100 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { afterCommit, afterRollback, withTransaction } from 'txbound';
+import { expect, test, vi } from 'vitest';
+import { eventually, failure, useDatabase } from '../support/database.js';
+import { expectRecovered, insert } from './support.js';
+
+const t = useDatabase();
+
+async function behindProxy(options) {
+  const proxy = await t.proxy();
+  const db = t.open({ url: proxy.url, ...options });
+  await db.query('DO 0');
+  return { proxy, db };
+}
+
+test.each(['writes on', 'returns'])(
+  'the session is killed while the callback is idle, and it then %s',
+  async (next) => {
+    const db = t.open({ poolSize: 1 });
+    const attempt = withTransaction(async (tx) => {
+      await insert(db, 1);
+      await t.rows(`KILL ${tx.threadId}`);
+      await eventually(() => db.snapshot().pool.held).toBe(0);
+      if (next === 'writes on') await insert(db, 2);
+    });
+    expect((await failure(attempt)).code).toBe('TX_ROLLBACK_ONLY');
+    await expectRecovered(t, db);
+    expect(await t.ids()).toEqual([]);
+  },
+);
+
+test.each([
+  ['is lost', 'lose-reply', [1]],
+  ['never comes', 'silence', []],
+])('when the reply to COMMIT %s, the outcome is unknown, with no retry and no hook', async (_, fault, ids) => {
+  const { proxy, db } = await behindProxy();
+  const hook = vi.fn();
+  const work = vi.fn(async () => {
+    afterCommit(hook);
+    afterRollback(hook);
+    await insert(db, 1);
+  });
+  proxy.inject(/^COMMIT/, fault);
+  expect((await failure(withTransaction(work, { retries: 3, maxAgeMs: 800 }))).code).toBe('COMMIT_UNKNOWN');
+  await expectRecovered(t, db);
+  expect(await t.ids()).toEqual(ids);
+  expect(work).toHaveBeenCalledOnce();
+  expect(hook).not.toHaveBeenCalled();
+});
+
+test('a plain write whose reply is lost is unknown, and is not resent', async () => {
+  const { proxy, db } = await behindProxy();
+  proxy.inject(/INSERT/, 'lose-reply');
+  expect((await failure(insert(db, 1))).code).toBe('COMMIT_UNKNOWN');
+  expect(proxy.commands.filter((text) => text.includes('INSERT'))).toHaveLength(1);
+  await expectRecovered(t, db);
+});
+
+test('a network that goes silent in a statement is given up at the limit', async () => {
+  const { proxy, db } = await behindProxy({ poolSize: 1 });
+  proxy.inject(/VALUES \(2\)/, 'silence');
+  const attempt = withTransaction(() => insert(db, 1).then(() => insert(db, 2)), { maxAgeMs: 500 });
+  expect((await failure(attempt)).code).toBe('TX_TIMEOUT');
+  await expectRecovered(t, db);
+  expect(await t.ids()).toEqual([]);
+});
+
+test('a network that is silent in the ping and in the connect is given up at the deadline', async () => {
+  const { proxy, db } = await behindProxy({ acquireTimeoutMs: 1500, connection: { connectTimeout: 1000 } });
+  await sleep(800);
+  proxy.silent = true;
+  proxy.silenceAll();
+  const error = await failure(withTransaction(() => insert(db, 1)));
+  expect(error).toMatchObject({ code: 'POOL_TIMEOUT', message: expect.stringContaining('could be opened') });
+  proxy.silent = false;
+  await eventually(() => db.query('DO 0').then(Boolean, () => false)).toBe(true);
+  await expectRecovered(t, db);
+});
+
+test.each(['cutAll', 'silenceAll'])('after idle connections meet %s, the next callback runs once', async (fault) => {
+  const { proxy, db } = await behindProxy();
+  await Promise.all(Array.from({ length: 10 }, () => db.query('DO SLEEP(0.1)')));
+  await sleep(200);
+  proxy[fault]();
+  await sleep(600);
+  const work = vi.fn(() => insert(db, 1));
+  await withTransaction(work);
+  expect(work).toHaveBeenCalledOnce();
+  expect(await t.ids()).toEqual([1]);
+});
+
+test('a proxy that hangs up on pipelining is detected, and gets one command at a time', async () => {
+  const proxy = await t.proxy();
+  proxy.refusePipelining = true;
+  const db = t.open({ url: proxy.url, mode: 'auto' });
+  await withTransaction(() => Promise.all([insert(db, 1), insert(db, 2)]));
+  expect(await t.ids()).toEqual([1, 2]);
+  expect(proxy.commands.join()).toContain('START TRANSACTION');
+  expect(proxy.commands.join()).not.toContain('@app_thread');
+});
