@@ -178,12 +178,12 @@ export class Database {
 
     // A copy, because the statement may be sent after the caller has reused its array.
     const bound = values === undefined ? given?.values : values;
-    const options = {
-      ...given,
+    // Not a spread: V8 gives each object a new shape when keys are added after one.
+    const options = Object.assign({}, given, {
       sql: text,
       values: (Array.isArray(bound) ? bound.slice() : bound) as QueryValues,
       timeout: undefined,
-    };
+    });
     const maxAgeMs = given?.maxAgeMs ?? (given?.timeout || undefined);
     const limitMs = maxAgeMs === undefined ? undefined : parseOptions(statementSchema, { maxAgeMs }, method).maxAgeMs;
     return submit(

@@ -17,6 +17,9 @@ const LINGER_MS = 100;
 
 /** The borrow of `withConnection`. It lends its session to the statements and transactions inside, one at a time. */
 export class Pin extends Borrow {
+  /** Stands for the call site of the work inside, where that would cost time and show only a library. */
+  readonly sharedCallSite: CallSite | undefined;
+
   readonly #waiting = new List<Borrow>();
   readonly #places = new Map<Borrow, Link<Borrow>>();
   #user: Borrow | undefined;

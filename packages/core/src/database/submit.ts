@@ -28,10 +28,10 @@ export function submit(
     submitInside(lending, scope, job, maxAgeMs, frame);
     return true;
   }
-  const pinned = Borrow.pinFor(frame, lending) !== undefined;
-  const limitMs = maxAgeMs ?? (pinned ? Infinity : lending.config.maxAgeMs);
-  if (!pinned) refuseIfPointless(job);
-  new StatementBorrow(lending, frame, job, limitMs, new CallSite(entry)).start();
+  const pin = Borrow.pinFor(frame, lending);
+  const limitMs = maxAgeMs ?? (pin ? Infinity : lending.config.maxAgeMs);
+  if (!pin) refuseIfPointless(job);
+  new StatementBorrow(lending, frame, job, limitMs, pin?.sharedCallSite ?? new CallSite(entry)).start();
   return false;
 }
 
@@ -55,6 +55,7 @@ function submitInside(lending: Lending, scope: Scope, job: Job, maxAgeMs: number
     );
   }
   const borrow = borrowOf(transaction, lending);
+  if (typeof job.via === 'object') (frame.scope?.transaction ?? transaction).lastStream = job.via;
   if (maxAgeMs === undefined) return borrow.run(scope, job);
 
   // A statement cannot be stopped without ending its transaction.

@@ -166,7 +166,8 @@ export class Wire {
       this.#answered(command, error ?? undefined, result, fields);
     const { via, options } = command;
     try {
-      if (via === 'query') connection.query(options, answer);
+      if (via === 'query' && isBare(options)) connection.query(options.sql, options.values, answer);
+      else if (via === 'query') connection.query(options, answer);
       else if (via === 'execute') connection.execute(options, answer);
       else if (typeof via === 'string') connection[via](answer);
       else this.#stream(options, via, answer);
@@ -212,6 +213,14 @@ export class Wire {
     this.#pump();
     if (!this.busy) socketOf(this.#connection).unref();
   }
+}
+
+/** mysql2 takes microseconds to copy options, so a statement that has none goes as text. */
+function isBare(options: QueryOptions): boolean {
+  for (const key in options) {
+    if (key !== 'sql' && key !== 'values' && options[key as keyof QueryOptions] !== undefined) return false;
+  }
+  return true;
 }
 
 /** As mysql2 words it, a moment later. */
