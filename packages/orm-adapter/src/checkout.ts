@@ -14,7 +14,7 @@ const STACK_DEPTH = 16;
 
 /** The pin behind a connection that was taken outside any transaction. It has the database's age limit. */
 export class Checkout extends Pin {
-  readonly callSite = this.owner.callSite;
+  override readonly sharedCallSite = this.owner.callSite;
   #used = false;
 
   /** `entry` is the method that the library called. */

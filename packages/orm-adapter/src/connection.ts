@@ -1,4 +1,5 @@
-import type { Readable } from 'node:stream';
+import { Transform } from 'node:stream';
+import { RowStream } from '../../core/dist/internal.js';
 import type { Handle } from './handle.js';
 import { answer, CallbackClient, PromiseClient, type Callback } from './queryable.js';
 
@@ -6,14 +7,11 @@ import { answer, CallbackClient, PromiseClient, type Callback } from './queryabl
 export class Connection extends CallbackClient {
   readonly #handle: Handle;
   /** The connection's latest stream. */
-  #rows: Readable | undefined;
+  #rows: RowStream | undefined;
   #promised: PromiseConnection | undefined;
 
   constructor(handle: Handle) {
-    super((call) => {
-      if (typeof call.via === 'object') this.#rows = call.via;
-      return handle.run(call);
-    });
+    super((call) => handle.run(call));
     this.#handle = handle;
   }
 
@@ -63,6 +61,27 @@ export class Connection extends CallbackClient {
 
   [Symbol.dispose](): void {
     this.release();
+  }
+
+  protected override newRows(): RowStream {
+    return (this.#rows = new ConnectionRows(undefined));
+  }
+}
+
+/**
+ * Knex pipes the rows into a stream of its own, and closes them only a tick after the reader has left that one. By
+ * then the transaction's callback may have returned, and would be failed for a stream that nobody reads.
+ */
+class ConnectionRows extends RowStream {
+  override pipe<T extends NodeJS.WritableStream>(destination: T, options?: { end?: boolean | undefined }): T {
+    if (destination instanceof Transform) {
+      const destroy = destination._destroy;
+      destination._destroy = (error, done) => {
+        this.onAbandoned?.();
+        destroy.call(destination, error, done);
+      };
+    }
+    return super.pipe(destination, options);
   }
 }
 

@@ -186,7 +186,7 @@ export class Handle {
       this.#transaction = new JoinedTransaction(sender, frame, scope);
     } else {
       const pin = this.#pin as Pin;
-      const callSite = pin instanceof Checkout ? pin.callSite : deepCallSite(Handle.prototype.run);
+      const callSite = pin.sharedCallSite ?? deepCallSite(Handle.prototype.run);
       const own = (this.#transaction = new OwnTransaction(sender, frame, { name: sender.name, options, callSite }));
       if (!(pin instanceof Checkout)) occupy(pin, own.settled);
     }

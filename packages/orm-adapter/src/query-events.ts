@@ -1,18 +1,19 @@
 import { EventEmitter } from 'node:events';
 import type { Readable } from 'node:stream';
-import { RowStream } from '../../core/dist/internal.js';
+import type { RowStream } from '../../core/dist/internal.js';
 
 /** What mysql2 returns for a query without a callback: `fields`, `result`, `error` and `end` events, or a stream. */
 export class QueryEvents extends EventEmitter {
-  readonly #rows = new RowStream(undefined);
+  readonly #rows: RowStream;
   #streamed = false;
 
-  constructor(start: (rows: RowStream) => Promise<unknown>) {
+  /** `answered` settles once the last row has been given to `rows`. */
+  constructor(rows: RowStream, answered: Promise<unknown>) {
     super();
-    const rows = this.#rows;
+    this.#rows = rows;
     rows.on('fields', (fields: unknown) => this.emit('fields', fields));
     process.nextTick(() => this.#streamed || rows.on('data', (row: unknown) => this.emit('result', row)));
-    void start(rows).then(
+    void answered.then(
       () => this.#end(undefined),
       (error: Error) => this.#end(error),
     );

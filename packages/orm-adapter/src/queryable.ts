@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { escapeId } from 'mysql2';
 import { TxboundError } from 'txbound';
+import { RowStream } from '../../core/dist/internal.js';
 import { QueryEvents } from './query-events.js';
 import type { Call, Result } from './sender.js';
 
@@ -42,13 +43,18 @@ export class CallbackClient extends Client {
 
   query(sql: Call['sql'], values?: unknown, callback?: Callback): QueryEvents | void {
     if (typeof values === 'function') return this.query(sql, undefined, values as Callback);
-    if (!callback) return new QueryEvents((via) => this.run({ via, sql, values }));
-    answer(this.run({ via: 'query', sql, values }), callback);
+    if (callback) return answer(this.run({ via: 'query', sql, values }), callback);
+    const rows = this.newRows();
+    return new QueryEvents(rows, this.run({ via: rows, sql, values }));
   }
 
   execute(sql: Call['sql'], values?: unknown, callback?: Callback): void {
     if (typeof values === 'function') return this.execute(sql, undefined, values as Callback);
     answer(this.run({ via: 'execute', sql, values }), callback);
+  }
+
+  protected newRows(): RowStream {
+    return new RowStream(undefined);
   }
 }
 

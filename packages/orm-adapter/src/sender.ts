@@ -51,8 +51,10 @@ export class Sender {
 
   /** Sends the adapter's own SQL into the transaction of `frame`, which would refuse it from anyone else. */
   sendOwn(frame: Frame, sql: string): Promise<Result> {
-    const job = { statement: Statement.own(sql), via: 'query', options: { sql } } as const;
-    return runIn(frame, () => answered((reply) => submit(this.lending, { ...job, reply }, undefined, this.sendOwn)));
+    return answered((reply) => {
+      const job = { statement: Statement.own(sql), via: 'query', options: { sql }, reply } as const;
+      runIn(frame, () => submit(this.lending, job, undefined, this.sendOwn));
+    });
   }
 }
 

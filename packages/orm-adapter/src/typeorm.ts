@@ -114,7 +114,7 @@ function valueAdapter(theirs: PoolOptions, ours: PoolOptions): (call: Call) => C
 
   return ({ via, sql, values }) => ({
     via,
-    sql: typeof sql === 'string' ? { ...options, sql } : { ...options, ...sql },
+    sql: typeof sql === 'string' ? { sql, ...options } : Object.assign({}, options, sql),
     values: allWritten(values),
   });
 }

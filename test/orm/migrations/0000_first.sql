@@ -1,0 +1,3 @@
+CREATE TABLE migrated (id INT PRIMARY KEY);
+--> statement-breakpoint
+INSERT INTO migrated SELECT 1 + SLEEP(0.3);
