@@ -32,9 +32,20 @@ export async function readCounters(reader: Reader): Promise<Reading | undefined>
       opened: value('Connections'),
       refused: value('Connection_errors_max_connections'),
       undoHistory: undo?.[0]?.length,
+      innodbQueue: await readInnodbQueue(reader),
     },
     accounts: (await reader.read('clients', ACCOUNTS)) ?? [],
   };
+}
+
+/** The report quotes statements with their values, so nothing but this number is taken from it. */
+async function readInnodbQueue(reader: Reader): Promise<number | undefined> {
+  if (reader.connection.server.threadConcurrency === 0) return undefined;
+  const report = await reader.read<{ Status: string }>('InnoDB queue', 'SHOW ENGINE INNODB STATUS');
+  const last = [...(report?.[0]?.Status ?? '').matchAll(/^\d+ queries inside InnoDB, (\d+) queries in queue$/gm)].at(
+    -1,
+  );
+  return last && Number(last[1]);
 }
 
 export function sampleBetween(first: Reading, second: Reading): Sample {

@@ -33,7 +33,7 @@ export async function checkInstruments(reader: Reader): Promise<void> {
       reader.miss({ source, cause: 'setting', detail: 'performance_schema is off.', fix });
     return;
   }
-  const off = (await reader.read<{ name: string }>('last statements', SWITCHED_OFF, 0.5)) ?? [];
+  const off = (await reader.read<{ name: string }>('last statements', SWITCHED_OFF, 'minor')) ?? [];
   for (const { source, name, fix } of SWITCHES) {
     if (off.some((row) => row.name === name)) reader.miss({ source, cause: 'setting', detail: `${name} is off.`, fix });
   }

@@ -40,8 +40,8 @@ const STATEMENTS = `${statementsIn('events_statements_current', 0)} UNION ALL ${
   AND THREAD_ID IN (SELECT THREAD_ID FROM performance_schema.events_statements_current WHERE ${UNTAGGED})`;
 
 export async function readMarks(reader: Reader): Promise<Marks> {
-  const variables = (await reader.read<{ thread: number; value: string }>('tags', VARIABLES, 0.5)) ?? [];
-  const statements = (await reader.read<StatementRow>('last statements', STATEMENTS, 0.5)) ?? [];
+  const variables = (await reader.read<{ thread: number; value: string }>('tags', VARIABLES, 'minor')) ?? [];
+  const statements = (await reader.read<StatementRow>('last statements', STATEMENTS, 'minor')) ?? [];
   const latest = new Map(largestFirst(statements, ({ event }) => -event).map((row) => [row.thread, row]));
   return {
     variables: new Map(variables.map(({ thread, value }) => [thread, tagInVariable(value)])),

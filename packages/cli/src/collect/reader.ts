@@ -7,8 +7,8 @@ const NEEDS_PROCESS = 1227;
 const NEEDS_SELECT = new Set([1044, 1142, 1143]);
 const TIMED_OUT = new Set([1969, 3024]);
 const TOO_MANY_CONNECTIONS = 1040;
-/** No one table may use up more of the time. */
-const SHARE_OF_A_QUERY = 1 / 3;
+/** How much of the whole time one read may use up, by how much the diagnosis needs it. */
+const SHARES = { vital: 0.6, usual: 0.3, minor: 0.15 };
 const MORE_TIME = 'Allow more time with --timeout.';
 
 export class Unreachable extends Failure {
@@ -30,38 +30,37 @@ export class Reader {
 
   readonly #options: ConnectionOptions;
   readonly #deadline: number;
-  readonly #queryLimitMs: number;
+  readonly #budgetMs: number;
 
   /** `deadline` is on the clock of `performance.now()`. Throws `Unreachable`. */
   static async open(options: ConnectionOptions, deadline: number): Promise<Reader> {
     const budgetMs = Math.max(1, deadline - performance.now());
-    const queryLimitMs = budgetMs * SHARE_OF_A_QUERY;
     try {
-      return new Reader(await Connection.open(options, budgetMs, queryLimitMs), options, deadline, queryLimitMs);
+      return new Reader(await Connection.open(options, budgetMs, budgetMs * SHARES.vital), options, deadline, budgetMs);
     } catch (error) {
       throw new Unreachable(options, error);
     }
   }
 
-  private constructor(connection: Connection, options: ConnectionOptions, deadline: number, queryLimitMs: number) {
+  private constructor(connection: Connection, options: ConnectionOptions, deadline: number, budgetMs: number) {
     this.connection = connection;
     this.ownThreads.add(connection.threadId);
     this.#options = options;
     this.#deadline = deadline;
-    this.#queryLimitMs = queryLimitMs;
+    this.#budgetMs = budgetMs;
   }
 
   get leftMs(): number {
     return this.#deadline - performance.now();
   }
 
-  /** Undefined once `source` has a gap. A `patience` below 1 keeps time for the more important reads that follow. */
-  async read<Row>(source: Gap['source'], sql: string, patience = 1): Promise<Row[] | undefined> {
+  /** Undefined once `source` has a gap. */
+  async read<Row>(source: Gap['source'], sql: string, need: keyof typeof SHARES = 'usual'): Promise<Row[] | undefined> {
     if (this.lacks(source)) return undefined;
     try {
       if (this.leftMs <= 0) throw new NoAnswer();
       if (!this.connection.usable) await this.#reconnect();
-      return await this.connection.rows<Row>(sql, Math.min(this.leftMs, this.#queryLimitMs * patience));
+      return await this.connection.rows<Row>(sql, Math.min(this.leftMs, this.#budgetMs * SHARES[need]));
     } catch (error) {
       this.miss({ source, ...this.#explain(error) });
       return undefined;
@@ -81,7 +80,7 @@ export class Reader {
   }
 
   async #reconnect(): Promise<void> {
-    const connection = await Connection.open(this.#options, this.leftMs, this.#queryLimitMs);
+    const connection = await Connection.open(this.#options, this.leftMs, this.#budgetMs * SHARES.vital);
     if (connection.server.incarnation !== this.connection.server.incarnation) {
       await connection.close();
       throw new Error('A second connection reached another server');

@@ -44,7 +44,7 @@ export async function readSessions(reader: Reader): Promise<Sessions> {
   const before = await readMarks(reader);
   const start = performance.now();
   const transactions = await readTransactions(reader);
-  const processes = (await reader.read<ProcessRow>('sessions', PROCESSES)) ?? [];
+  const processes = (await reader.read<ProcessRow>('sessions', PROCESSES, 'vital')) ?? [];
   const readDuring = [start, performance.now()] as const;
   const marks = unchanged(before, await readMarks(reader));
   const threads = (await reader.read<{ thread: number; id: number }>('clients', THREADS)) ?? [];
@@ -65,6 +65,8 @@ export async function readSessions(reader: Reader): Promise<Sessions> {
     const activity = activityOf(command, user);
     const timeS = Math.max(0, time ?? 0);
     const sql = activity === 'asleep' ? row && !last?.superseded && last?.sql : info;
+    // Its last tag stays on a session while it rests in its pool, and until the next borrower's SET has run.
+    const betweenBorrows = !row && (activity === 'asleep' || /^SET .*@app_thread =/.test(info ?? ''));
     return {
       id,
       user,
@@ -77,11 +79,9 @@ export async function readSessions(reader: Reader): Promise<Sessions> {
       service: attribute('program_name'),
       process: attribute('app_thread') ?? attribute('_pid'),
       pool: attribute('app_pool'),
-      // A session that is asleep outside a transaction may be back in its pool, with its last tag still on it.
-      tag:
-        activity === 'asleep' && !row
-          ? undefined
-          : (tagInComment(info) ?? marks.variables.get(thread) ?? inheritedTag(last, row, timeS)),
+      tag: betweenBorrows
+        ? undefined
+        : (tagInComment(info) ?? marks.variables.get(thread) ?? inheritedTag(last, row, timeS)),
       transaction: row && transactionOf(row),
     };
   };

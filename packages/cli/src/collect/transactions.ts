@@ -26,15 +26,26 @@ const TRANSACTIONS = `SELECT trx_mysql_thread_id AS sessionId, CAST(trx_id AS CH
   trx_requested_lock_id AS requestedLock, trx_rows_modified AS rowsModified, trx_rows_locked AS rowsLocked,
   trx_operation_state AS operation, LEFT(trx_query, 50) AS running FROM information_schema.innodb_trx`;
 
+/** The server cannot interrupt a refresh of `innodb_trx`, so further reads would only pile up behind a slow one. */
+const STUCK_READS = `SELECT ID FROM information_schema.PROCESSLIST
+  WHERE TIME >= 3 AND INFO LIKE '/*%*/ SELECT trx_mysql_thread_id AS sessionId,%'`;
+
 /**
  * `innodb_trx` is a cache that refreshes only after 0.1 s with no reader, so under other monitors it can be any age.
  * The read therefore runs in a transaction of its own, and counts only if it finds its own text in the result.
  */
 export async function readTransactions(reader: Reader): Promise<TransactionRow[]> {
+  if ((await reader.read('transactions', STUCK_READS))?.length) {
+    reader.miss({
+      source: 'transactions',
+      cause: 'timeout',
+      detail: 'An earlier read of innodb_trx is still running.',
+    });
+  }
   for (let attempt = 1; attempt <= ATTEMPTS; attempt++) {
     const proof = `/*${randomUUID()}*/`;
     await reader.read('transactions', 'START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY');
-    const rows = await reader.read<TransactionRow>('transactions', `${proof} ${TRANSACTIONS}`);
+    const rows = await reader.read<TransactionRow>('transactions', `${proof} ${TRANSACTIONS}`, 'vital');
     if (!rows) return [];
     await reader.read('transactions', 'COMMIT AND NO CHAIN NO RELEASE');
     if (rows.some(({ running }) => running?.startsWith(proof))) return rows;

@@ -5,6 +5,7 @@ import { serverOptions } from '../collect/connection.js';
 import { checkInstruments } from '../collect/instruments.js';
 import { errnoOf, Reader } from '../collect/reader.js';
 import { readSessions } from '../collect/sessions.js';
+import { readTransactions } from '../collect/transactions.js';
 import type { Gap, Session } from '../evidence/schema.js';
 import { Exit, Failure, reasonOf, type ExitCode } from '../failure.js';
 import { describeSession } from '../findings/describe.js';
@@ -48,11 +49,9 @@ export async function kill(id: number, url: string | undefined, options: KillOpt
 
     // No connection is held while a person thinks. The check and the KILL share this one.
     await using reader = await open(server, options);
-    const now = await sight(id, reader);
-    if (!isSameWork(shown, now)) throw new Spared('it has moved on from the work shown above');
+    if (!(await isStillAt(shown, reader))) throw new Spared('it has moved on from the work shown above');
     await sendKill(id, reader);
-    const rows = now.session.transaction?.rowsModified;
-    print([`Killed thread ${id}.${rows ? ` The server is rolling back ${count(rows, 'row')}.` : ''}`]);
+    print([`Killed thread ${id}.${shown.session.transaction ? ' The server rolls its transaction back.' : ''}`]);
     return Exit.ok;
   } catch (error) {
     if (!(error instanceof Spared)) throw error;
@@ -61,8 +60,11 @@ export async function kill(id: number, url: string | undefined, options: KillOpt
   }
 }
 
-function open(server: ConnectionOptions, { timeout }: KillOptions): Promise<Reader> {
-  return Reader.open(server, performance.now() + timeout * 1000);
+async function open(server: ConnectionOptions, { timeout }: KillOptions): Promise<Reader> {
+  const reader = await Reader.open(server, performance.now() + timeout * 1000);
+  if (!reader.connection.proxied) return reader;
+  await reader.connection.close();
+  throw new Failure('This URL leads to a proxy, where KILL may hit another session. Connect to the server itself.');
 }
 
 /** Start times are in whole seconds, so work can be told from its successor only once its first second is over. */
@@ -79,15 +81,15 @@ async function settledSighting(id: number, server: ConnectionOptions, options: K
   throw new Spared('it keeps starting new work, so it is not stuck');
 }
 
+function requireSight(id: number, { gaps }: Reader): void {
+  const gap = gaps.find(({ source }) => source === 'sessions' || source === 'transactions');
+  if (gap) throw new Failure(present([`Cannot tell what thread ${id} would lose.`, gap.detail, gap.fix]).join(' '));
+}
+
 async function sight(id: number, reader: Reader): Promise<Sighting> {
-  if (reader.connection.proxied) {
-    throw new Failure('This URL leads to a proxy, where KILL may hit another session. Connect to the server itself.');
-  }
   await checkInstruments(reader);
   const { sessions, readDuring } = await readSessions(reader);
-  const blind = reader.gaps.find(({ source }) => source === 'sessions' || source === 'transactions');
-  if (blind)
-    throw new Failure(present([`Cannot tell what thread ${id} would lose.`, blind.detail, blind.fix]).join(' '));
+  requireSight(id, reader);
   const session = sessions.find((candidate) => candidate.id === id);
   if (!session) throw new Spared('the server has no such thread');
   return { session, incarnation: reader.connection.server.incarnation, gaps: reader.gaps, readDuring };
@@ -110,15 +112,21 @@ async function confirmed(question: string): Promise<boolean> {
   throw new Spared('nobody answered. In a script, pass --yes');
 }
 
-function isSameWork(earlier: Sighting, later: Sighting): boolean {
-  const { session: a } = earlier;
-  const { session: b } = later;
-  if (earlier.incarnation !== later.incarnation || a.tag?.id !== b.tag?.id) return false;
-  if (a.transaction || b.transaction) {
-    return a.transaction?.id === b.transaction?.id && a.transaction?.startedAt === b.transaction?.startedAt;
+/** The server has no conditional KILL, so as little as possible is read between this check and the KILL. */
+async function isStillAt({ session, incarnation, readDuring }: Sighting, reader: Reader): Promise<boolean> {
+  const { id, transaction, activity, statement, timeS } = session;
+  if (reader.connection.server.incarnation !== incarnation) return false;
+  if (transaction) {
+    const row = (await readTransactions(reader)).find(({ sessionId }) => sessionId === id);
+    requireSight(id, reader);
+    return row?.id === transaction.id && row.startedAt === transaction.startedAt;
   }
-  const leastElapsedS = Math.floor((later.readDuring[0] - earlier.readDuring[1]) / 1000);
-  return a.activity === b.activity && a.statement === b.statement && b.timeS >= a.timeS + leastElapsedS;
+  const later = await sight(id, reader);
+  const now = later.session;
+  const leastElapsedS = Math.floor((later.readDuring[0] - readDuring[1]) / 1000);
+  return (
+    !now.transaction && now.activity === activity && now.statement === statement && now.timeS >= timeS + leastElapsedS
+  );
 }
 
 async function sendKill(id: number, { connection, leftMs }: Reader): Promise<void> {

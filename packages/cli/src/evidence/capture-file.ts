@@ -36,10 +36,9 @@ export async function writeCapture(path: string, evidence: Evidence, replace: bo
     await writeFile(target, `${jsonLines(evidence).join('\n')}\n`, { flag: 'wx', mode: 0o600 });
     if (replace) await rename(target, path);
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === 'EEXIST') {
-      throw new Failure(`"${path}" exists. Choose another name, or pass --force to replace it.`);
-    }
-    await rm(target, { force: true }).catch(() => undefined);
+    const { code, syscall } = error as NodeJS.ErrnoException;
+    if (code === 'EEXIST') throw new Failure(`"${path}" exists. Choose another name, or pass --force to replace it.`);
+    if (syscall !== 'open') await rm(target, { force: true });
     throw new Failure(`Cannot write the capture "${path}": ${reasonOf(error)}.`);
   }
 }

@@ -31,7 +31,7 @@ const transaction = z.object({
   rowsLocked: amount,
   /** Set while it waits for a row lock. */
   lockWaitS: amount.optional(),
-  /** Whether `innodb_thread_concurrency` keeps it out of InnoDB. */
+  /** Whether `innodb_thread_concurrency` keeps it out of InnoDB. A first statement waits with no transaction. */
   queued: z.boolean(),
 });
 
@@ -83,6 +83,8 @@ const counters = z.object({
   opened: amount,
   refused: amount,
   undoHistory: amount.optional(),
+  /** Sessions that `innodb_thread_concurrency` keeps waiting. */
+  innodbQueue: amount.optional(),
 });
 
 /** A second reading of the counters, for rates. */
@@ -146,6 +148,7 @@ const gap = z.object({
     'metadata locks',
     'counters',
     'undo history',
+    'InnoDB queue',
     'digests',
     'application',
   ]),

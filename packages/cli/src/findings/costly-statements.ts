@@ -54,7 +54,7 @@ export function usesNoIndex({ calls, callsWithoutIndex }: Cost): boolean {
 
 export function describeCost(cost: Cost): string {
   const { calls, timeMs, rowsExamined } = cost;
-  const each = `${milliseconds(timeMs / calls)} and ${number(Math.round(rowsExamined / calls))} rows examined each`;
+  const each = `${milliseconds(timeMs / calls)} and ${count(Math.round(rowsExamined / calls), 'row')} examined each`;
   return `${count(calls, 'call')}, ${milliseconds(timeMs)} in all, ${each}${usesNoIndex(cost) ? ', no index' : ''}`;
 }
 

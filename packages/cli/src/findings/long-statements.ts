@@ -1,4 +1,4 @@
-import { groupsOf, largestFirst } from '../lists.js';
+import { groupsOf, largestFirst, present } from '../lists.js';
 import { count, seconds } from '../words.js';
 import { describeSessions } from './describe.js';
 import { criticalIf, MANY_CONNECTIONS, type Finding } from './finding.js';
@@ -11,6 +11,7 @@ export function longStatements({ sessions, thresholds, gaps }: Scene): Finding[]
     (session) =>
       isWorking(session) && !session.transaction?.queued && session.statement && session.timeS >= thresholds.slow,
   );
+  const blind = gaps.some(({ source }) => source === 'transactions');
   const longestFirst = largestFirst(slow, ({ timeS }) => timeS);
   return groupsOf(longestFirst, (session) => `${codeName(session)}: ${session.statement}`).map((group): Finding => {
     const [longest] = group;
@@ -19,7 +20,10 @@ export function longStatements({ sessions, thresholds, gaps }: Scene): Finding[]
       subject: `${codeName(longest)}: ${longest.statement}`,
       severity: criticalIf(group.length >= MANY_CONNECTIONS),
       title: `${count(group.length, 'statement')} running for up to ${seconds(longest.timeS)}`,
-      evidence: describeSessions(group),
+      evidence: present([
+        ...describeSessions(group),
+        blind && 'Row-lock waits could not be seen, and may be the reason.',
+      ]),
       owner: ownerOf(longest),
       action: `See its plan with EXPLAIN FOR CONNECTION ${longest.id}. To end it now: ${killCommand(longest, gaps)}`,
       threads: ids(group),

@@ -6,9 +6,11 @@ import { ownerOf } from './owner.js';
 import { killCommand } from './protection.js';
 import { ageS, awaitedLock, ids, isWorking, type Scene } from './scene.js';
 
-export function concurrencyQueue({ sessions, server, thresholds }: Scene): Finding[] {
-  const queued = sessions.filter(({ transaction }) => transaction?.queued);
-  if (!queued.some(({ timeS }) => timeS >= thresholds.wait) && queued.length < MANY_CONNECTIONS) return [];
+export function concurrencyQueue({ sessions, server, counters, sample, thresholds }: Scene): Finding[] {
+  const length = Math.min(counters?.innodbQueue ?? 0, sample?.counters.innodbQueue ?? Infinity);
+  // A statement gets its transaction once it is let in, so the server cannot name all of those that wait.
+  const queued = sessions.filter((session) => isWorking(session) && session.transaction?.queued !== false);
+  if (length === 0 || (length < MANY_CONNECTIONS && !queued.some(({ timeS }) => timeS >= thresholds.wait))) return [];
   const inside = largestFirst(
     sessions.filter((session) => isWorking(session) && session.transaction?.queued === false),
     ({ timeS }) => timeS,
@@ -18,8 +20,8 @@ export function concurrencyQueue({ sessions, server, thresholds }: Scene): Findi
     {
       kind: 'concurrency-queue',
       subject: 'server',
-      severity: criticalIf(queued.length >= MANY_CONNECTIONS),
-      title: `${count(queued.length, 'session')} queued to enter InnoDB`,
+      severity: criticalIf(length >= MANY_CONNECTIONS),
+      title: `${count(length, 'session')} queued to enter InnoDB`,
       evidence: [
         `innodb_thread_concurrency is ${server?.threadConcurrency}.`,
         ...(longest ? describeSession(longest) : []),
@@ -29,7 +31,7 @@ export function concurrencyQueue({ sessions, server, thresholds }: Scene): Findi
       action: 'Shorten the statements that are inside, or raise innodb_thread_concurrency (0 is no limit).',
       threads: ids(inside),
       blocked: ids(queued),
-      connections: queued.length + inside.length,
+      connections: length + inside.length,
     },
   ];
 }

@@ -1,0 +1,126 @@
+import { withTransaction } from 'txbound';
+import { expect, onTestFinished, test } from 'vitest';
+import { eventually } from '../support/database.js';
+import { INSTRUMENTED, leave, PATIENT, start, txbound, useOwnServer } from './support.js';
+
+const server = useOwnServer(INSTRUMENTED);
+const kill = (id, ...args) => txbound(['kill', id, ...PATIENT, ...args], { DATABASE_URL: server.url() });
+const isAlive = async (id) => (await server.sessions()).some(({ ID }) => ID === id);
+const openTransaction = () => server.client('shop', 'BEGIN', 'INSERT INTO items (id) VALUES (1), (2), (3)');
+
+/** Runs `meanwhile` while the question is on the screen. */
+async function killAnswering(id, answer, meanwhile = () => {}, ...args) {
+  const { child, output, ended } = start(['kill', id, server.url(), ...PATIENT, ...args]);
+  await eventually(() => output.stderr).toContain(`Kill thread ${id}? [y/N]`);
+  await meanwhile();
+  child.stdin.write(`${answer}\n`);
+  return ended;
+}
+
+test('shows the owner, the age and the rows at stake, and kills only after a yes', async () => {
+  const { threadId } = await openTransaction();
+  expect(await killAnswering(threadId, '')).toMatchObject({ code: 1, stderr: expect.stringContaining('not killed') });
+  expect(await kill(threadId)).toMatchObject({ code: 1, stderr: expect.stringContaining('pass --yes') });
+  expect(await isAlive(threadId)).toBe(true);
+
+  const { code, stdout } = await killAnswering(threadId, ' Yes\r');
+  expect(stdout).toMatch(/open for \d+ s[^]*service shop[^]*Rollback +3 changed rows[^]*Killed thread/);
+  expect(code).toBe(0);
+  await eventually(() => isAlive(threadId)).toBe(false);
+  expect(await server.ids()).toEqual([]);
+});
+
+test('spares a transaction that has replaced the one it showed, even with --force', async () => {
+  const client = await server.client('shop', 'BEGIN', 'SELECT * FROM items');
+  const replace = async () => {
+    for (const sql of ['COMMIT', 'BEGIN', 'SELECT * FROM items']) await client.query(sql);
+  };
+  const result = await killAnswering(client.threadId, 'y', replace, '--force');
+  expect(result).toMatchObject({ code: 1, stderr: expect.stringContaining('moved on') });
+  expect(await isAlive(client.threadId)).toBe(true);
+});
+
+test('does not trust an innodb_trx that another monitor keeps stale', async () => {
+  const client = await openTransaction();
+  const monitor = await server.connect();
+  await server.rows(`CREATE PROCEDURE poll() BEGIN DECLARE n, i INT DEFAULT 0; WHILE i < 5000 DO
+    SELECT COUNT(*) INTO n FROM information_schema.innodb_trx; DO SLEEP(0.002); SET i = i + 1; END WHILE; END`);
+  const result = await killAnswering(client.threadId, 'y', async () => {
+    await server.rows('DO SLEEP(0.2)');
+    leave(monitor.query('CALL poll()'));
+    await server.rows('DO SLEEP(0.2)');
+    for (const sql of ['COMMIT', 'BEGIN', 'DELETE FROM items']) await client.query(sql);
+  });
+  // The second outcome is for a machine so loaded that the monitor pauses.
+  expect(result.stderr).toMatch(/innodb_trx is out of date|moved on/);
+  expect(await isAlive(client.threadId)).toBe(true);
+});
+
+test('needs --force for a transaction within its declared limit', async () => {
+  const db = server.open({ service: 'billing' });
+  const insert = () => db.execute('INSERT INTO items (id) VALUES (?)', [1]);
+  const id = await server.hang({ route: 'nightly' }, { maxAgeMs: 3_600_000 }, insert);
+
+  const refused = await kill(id, '--yes');
+  expect(refused).toMatchObject({ code: 1, stderr: expect.stringMatching(/within its declared age limit.*--force/) });
+  expect(refused.stdout).toContain('route nightly');
+  expect(await isAlive(id)).toBe(true);
+
+  expect(await kill(id, '--yes', '--force')).toMatchObject({ code: 0 });
+  await eventually(() => isAlive(id)).toBe(false);
+});
+
+test('needs no --force past that limit', async () => {
+  const tag = `SET @app_thread = '{"tx":"a-1","max_age_ms":500}'`;
+  const { threadId } = await server.client('frozen', tag, 'BEGIN', 'INSERT INTO items (id) VALUES (1)');
+  expect(await kill(threadId, '--yes')).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('past its declared'),
+  });
+});
+
+test('spares a pooled connection whose transaction has ended', async () => {
+  const db = server.open();
+  const id = await withTransaction((tx) => db.query('SELECT * FROM items').then(() => tx.threadId));
+  expect(await kill(id, '--yes')).toMatchObject({ code: 1 });
+  expect(await isAlive(id)).toBe(true);
+});
+
+test('kills a statement that has no transaction', async () => {
+  const client = await server.client('reports');
+  await server.block(client, 'SELECT SLEEP(28)');
+  expect(await kill(client.threadId, '--yes')).toMatchObject({ code: 0 });
+  await eventually(() => isAlive(client.threadId)).toBe(false);
+});
+
+test('spares a statement that has replaced the one it showed', async () => {
+  const client = await server.client('reports');
+  await server.block(client, 'SELECT SLEEP(28)');
+  await server.aged(1, 2);
+  const result = await killAnswering(client.threadId, 'y', async () => {
+    await server.rows(`KILL QUERY ${client.threadId}`);
+    await server.block(client, 'SELECT SLEEP(27)');
+  });
+  expect(result).toMatchObject({ code: 1, stderr: expect.stringContaining('moved on') });
+});
+
+test('says so when there is no such thread', async () => {
+  expect(await kill(999_999, '--yes')).toMatchObject({ code: 1, stderr: expect.stringContaining('no such thread') });
+});
+
+test('prints each GRANT that it lacks, and those are enough', async () => {
+  const { threadId } = await openTransaction();
+  await server.rows("CREATE USER oncall@'127.0.0.1'");
+  onTestFinished(() => server.rows("DROP USER oncall@'127.0.0.1'"));
+  const granted = [];
+  for (;;) {
+    const { code, stdout, stderr } = await kill(threadId, server.url().replace('root', 'oncall'), '--yes');
+    if (code === 0) break;
+    const [grant, privilege] = /GRANT (\w+).*;/.exec(stdout + stderr);
+    expect(granted).not.toContain(privilege);
+    expect(await isAlive(threadId)).toBe(true);
+    granted.push(privilege);
+    await server.rows(grant);
+  }
+  expect(granted).toEqual(['PROCESS', 'SELECT', expect.stringMatching(/^CONNECTION/)]);
+});

@@ -1,0 +1,144 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { startOwnMysql } from '@txbound/servers';
+import mysql from 'mysql2/promise';
+import { withRequest, withTransaction } from 'txbound';
+import { afterAll, afterEach, beforeAll, expect, onTestFinished } from 'vitest';
+import { eventually, gate, never, useDatabase } from '../support/database.js';
+
+const MAIN = fileURLToPath(new URL('../../packages/cli/dist/main.js', import.meta.url));
+
+export const FIXTURE = fileURLToPath(new URL('fixtures/capture-v1.json', import.meta.url));
+export const mariadb = process.env.TXBOUND_ENGINE === 'mariadb';
+/** What MySQL has on by default. */
+export const INSTRUMENTED = mariadb
+  ? [
+      '--performance-schema-instrument=wait/lock/metadata/sql/mdl=ON',
+      '--performance-schema-consumer-events-statements-current=ON',
+      '--performance-schema-consumer-events-statements-history=ON',
+    ]
+  : [];
+/** For tests that are not about the time limit, and must hold on a loaded machine. */
+export const PATIENT = ['--timeout', '25'];
+
+/** Starts the built command. `output` grows as it prints, and `ended` resolves with it. */
+export function start(args, env = {}) {
+  const inherited = { ...process.env, DATABASE_URL: undefined, TXBOUND_APP_HEADER: undefined };
+  const child = spawn(process.execPath, [MAIN, ...args.map(String)], { env: { ...inherited, ...env } });
+  onTestFinished(() => void child.kill());
+  const output = { stdout: '', stderr: '', code: undefined };
+  for (const stream of ['stdout', 'stderr'])
+    child[stream].setEncoding('utf8').on('data', (text) => (output[stream] += text));
+  return { child, output, ended: once(child, 'close').then(([code]) => ({ ...output, code })) };
+}
+
+export function txbound(args, env = {}) {
+  const { child, ended } = start(args, env);
+  child.stdin.end();
+  return ended;
+}
+
+export async function json(args, env = {}) {
+  const { stdout, stderr, code } = await txbound([...args, '--json'], env);
+  expect(stderr).toBe('');
+  return { ...JSON.parse(stdout), code };
+}
+
+export function scratchFile(name = 'capture.json') {
+  const folder = mkdtempSync(join(tmpdir(), 'txbound-cli-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  return join(folder, name);
+}
+
+/** A loopback server for the length of the test. Returns its URL. */
+export async function serve(handler) {
+  const server = createServer(handler).listen(0, '127.0.0.1');
+  onTestFinished(() => server.close().closeAllConnections());
+  await once(server, 'listening');
+  return `http://127.0.0.1:${server.address().port}/txbound`;
+}
+
+export const serveSnapshot = (db) => serve((_request, response) => response.end(JSON.stringify(db.snapshot())));
+
+export const times = (count, make) => Promise.all(Array.from({ length: count }, (_, at) => make(at)));
+
+/** For work that hangs until the test's end cuts it off. */
+export const leave = (promise) => void promise.catch(() => undefined);
+
+/** `useDatabase` on a server of the file's own, since the command sees every session of a server. */
+export function useOwnServer(flags) {
+  let server;
+  beforeAll(async () => void (server = await startOwnMysql({ flags })));
+  afterAll(() => server.stop());
+  // Hooks run in reverse, so this follows the closing of the test's pools.
+  afterEach(() =>
+    eventually(async () => {
+      const left = await fixture.sessions();
+      for (const { ID } of left) await fixture.rows(`KILL ${ID}`).catch(() => undefined);
+      return left;
+    }).toEqual([]),
+  );
+  const fixture = useDatabase(() => server);
+
+  return Object.assign(fixture, {
+    url: () => server.url,
+    doctor: (...args) => json(['doctor', server.url, ...PATIENT, ...args]),
+
+    /** A client that does not use txbound, which has run `statements`. */
+    async client(service, ...statements) {
+      const connection = await mysql.createConnection({
+        uri: fixture.schema.url,
+        connectAttributes: { program_name: service },
+      });
+      connection.on('error', () => undefined);
+      onTestFinished(() => connection.destroy());
+      for (const sql of statements) await connection.query(sql);
+      return connection;
+    },
+
+    /** Runs `work` in a transaction that then waits for ever, and returns its thread id. */
+    async hang(request, options, work) {
+      const { opened, open } = gate();
+      const hung = withRequest(request, () =>
+        withTransaction(async (tx) => {
+          await work();
+          open(tx.threadId);
+          await never();
+        }, options),
+      );
+      return Promise.race([opened, hung]);
+    },
+
+    /** Waits until `count` sessions have spent `seconds` at what they are doing, by the server's clock. */
+    aged: (count, seconds = 2) =>
+      eventually(
+        async () => (await fixture.sessions()).filter(({ TIME }) => TIME >= seconds).length,
+      ).toBeGreaterThanOrEqual(count),
+
+    /** Sends a statement that will block, and returns once the server has it. */
+    async block(connection, sql) {
+      leave(connection.query(sql));
+      const stateOf = async () => (await fixture.sessions()).find(({ ID }) => ID === connection.threadId).STATE;
+      await eventually(stateOf).toMatch(/^Waiting for|updating|User (?:sleep|lock)|statistics/i);
+    },
+  });
+}
+
+/** Repeats `step` in `callers` loops for as long as `during` takes, and for 25 s at most. */
+export async function underLoad(callers, step, during) {
+  let end = Date.now() + 25_000;
+  const loops = times(callers, async (at) => {
+    while (Date.now() < end) await step(at);
+  });
+  try {
+    return await during();
+  } finally {
+    end = 0;
+    await loops;
+  }
+}
