@@ -12,6 +12,7 @@ export { TxboundError, type TxboundErrorCode } from './errors.js';
 export type { TxboundEvent } from './events.js';
 export { forbidHttp, type ForbidHttpOptions } from './guard/forbid-http.js';
 export { SlowDependency, slowDependency, type SlowDependencyOptions } from './guard/slow-dependency.js';
+export { monitor } from './monitor/monitor.js';
 export { detach, withRequest, type RequestOptions } from './request.js';
 export type { Holder, PoolCounts, RouteUsage, Snapshot, WaiterGroup } from './snapshot.js';
 export { inTransaction, Transactional } from './transaction/decorator.js';

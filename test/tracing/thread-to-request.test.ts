@@ -1,0 +1,49 @@
+import { readFileSync } from 'node:fs';
+import { withRequest, withTransaction } from 'txbound';
+import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { startTracing } from '../../examples/dist/shared/tracing.js';
+import { gate, useOwnServer } from '../support/database.js';
+import { useJaeger } from '../support/jaeger.js';
+
+const t = useOwnServer();
+const jaeger = useJaeger();
+const service = `orders-${process.pid}`;
+const WHO_HOLDS_IT = readFileSync('docs/who-holds-it.sql', 'utf8');
+
+let stopTracing;
+beforeAll(() => void (stopTracing = startTracing(service, jaeger.collector)));
+afterAll(() => stopTracing());
+
+test.each(['query', 'execute'])(
+  'a thread id from innodb_trx leads to its hanging request, by SQL alone and through Jaeger (%s)',
+  async (method) => {
+    const db = t.open({ service, mode: 'auto', slowMs: 100 });
+    const payment = gate();
+    const checkout = () => db[method]('INSERT INTO items (id) VALUES (?)', [1]).then(() => payment.opened);
+    const work = withRequest({ route: 'POST /checkout', requestId: `r-${method}` }, () => withTransaction(checkout));
+
+    const { thread } = await vi.waitUntil(
+      async () => (await t.rows('SELECT trx_mysql_thread_id AS thread FROM information_schema.innodb_trx'))[0],
+      { interval: 200, timeout: 10_000 },
+    );
+    const owner = (await t.rows(WHO_HOLDS_IT)).find((row) => row.thread === thread);
+    expect(owner).toMatchObject({ service, route: 'POST /checkout', request: `r-${method}` });
+
+    const hasReport = (spans) => spans.some(({ name }) => name === 'slow');
+    const spans = await jaeger.findTrace(service, { 'db.mysql.thread_id': String(thread) }, hasReport);
+    expect(spans.find(({ name }) => name === 'slow')).toMatchObject({
+      traceId: owner.trace,
+      tags: {
+        'txbound.request_id': `r-${method}`,
+        'txbound.call_site': expect.stringContaining('thread-to-request.test.ts'),
+      },
+    });
+    expect(await t.ids()).toEqual([]);
+    payment.open();
+    await work;
+  },
+);
+
+test('the README shows that SELECT', () => {
+  expect(readFileSync('README.md', 'utf8')).toContain(WHO_HOLDS_IT);
+});
