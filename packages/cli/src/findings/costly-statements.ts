@@ -1,6 +1,6 @@
 import type { Cost } from '../evidence/schema.js';
 import { indexBy, present } from '../lists.js';
-import { count, milliseconds, number, seconds } from '../words.js';
+import { count, milliseconds, seconds } from '../words.js';
 import { criticalIf, MANY_CONNECTIONS, type Finding } from './finding.js';
 import { ownerOf } from './owner.js';
 import { ids, type Scene } from './scene.js';

@@ -28,6 +28,7 @@ export interface Report {
   readonly findings: readonly Finding[];
   /** Idle transactions within their declared limits. */
   readonly expected: readonly Pick<Finding, 'evidence' | 'owner' | 'threads'>[];
+  /** By total time: of those that ran during the sample, or on a quiet server of those that ran lately. */
   readonly costliest: readonly CostlyStatement[];
   readonly gaps: readonly Gap[];
 }
@@ -47,6 +48,7 @@ export function diagnose(evidence: Evidence, thresholds: Thresholds): Report {
   const blamed = new Set(causes.flatMap(({ threads }) => threads));
   const expected = idleInTransaction(scene).filter(({ id }) => !blamed.has(id));
   const { takenAt, server, counters, apps, digests, gaps } = evidence;
+  const inUse = digests.filter(({ recent }) => recent);
   return {
     status: findings[0]?.severity ?? (gaps.some(({ source }) => ESSENTIAL.has(source)) ? 'unknown' : 'ok'),
     takenAt,
@@ -59,7 +61,7 @@ export function diagnose(evidence: Evidence, thresholds: Thresholds): Report {
       owner: ownerOf(group[0]),
       threads: ids(group),
     })),
-    costliest: costliestOf(digests.map((digest) => ({ ...digest, cost: digest.total }))),
+    costliest: costliestOf((inUse.length > 0 ? inUse : digests).map((digest) => ({ ...digest, cost: digest.total }))),
     gaps,
   };
 }
