@@ -50,6 +50,6 @@ export function reportTo(listener: (event: TxboundEvent) => unknown): Report {
   return (event) => void deliver(event);
 }
 
-function printFailure(message: string, error: unknown): void {
+export function printFailure(message: string, error: unknown): void {
   console.error('txbound: %s\n%s', printable(message), inspect(error).split('\n').map(printable).join('\n'));
 }

@@ -21,3 +21,11 @@ export { checkJoin } from './transaction/propagation.js';
 export type { Scope } from './transaction/scope.js';
 export { Transaction, type Plan } from './transaction/transaction.js';
 export { after } from './waiting.js';
+
+// For txbound/express and txbound/nest.
+export { ownFrame } from './context.js';
+export { printFailure } from './events.js';
+export { callback, requireFunction } from './options.js';
+export { requestIdOf } from './request-id.js';
+export { parseTransactionOptions } from './transaction/options.js';
+export { enterScope } from './transaction/propagation.js';

@@ -12,14 +12,14 @@ export async function retrying<T>(retries: number, run: () => Promise<T>): Promi
     try {
       return await run();
     } catch (error) {
-      if (failures === retries || !isLockConflict(error, DEEPEST_CAUSE)) throw error;
+      if (failures === retries || !isLockConflict(error)) throw error;
     }
     await pause(Math.random() * Math.min(LONGEST_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** failures));
   }
 }
 
 /** Looks through `cause`, since query builders and applications wrap the driver's error. */
-function isLockConflict(error: unknown, depth: number): boolean {
+export function isLockConflict(error: unknown, depth = DEEPEST_CAUSE): boolean {
   if (depth === 0 || !(error instanceof Error) || hasCode(error, 'COMMIT_UNKNOWN')) return false;
   return ('code' in error && LOCK_CONFLICTS.includes(error.code)) || isLockConflict(error.cause, depth - 1);
 }

@@ -43,6 +43,8 @@ export class Transaction {
   maxAgeMs: number | undefined;
   /** How many statements that may write it has taken, in any scope. */
   writes = 0;
+  /** The rows of its latest `stream`. */
+  lastStream: { readonly readable: boolean } | undefined;
   /** Whether this is the enclosing transaction of `withRollback`. */
   isSandbox = false;
 
@@ -123,6 +125,11 @@ export class Transaction {
             'Move slow work out of the transaction, or give it a larger maxAgeMs.',
         ),
     );
+  }
+
+  /** Commits while the callback still runs, for a response that starts to stream. Its later statements are refused. */
+  commitNow(): void {
+    this.#commit(undefined);
   }
 
   /** Ends the transaction from outside. The caller is rejected at once, since the server may never answer. */
