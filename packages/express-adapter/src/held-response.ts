@@ -1,0 +1,166 @@
+import type { AsyncResource } from 'node:async_hooks';
+import { ServerResponse, type OutgoingHttpHeaders } from 'node:http';
+
+/** Every way in which a response can start. */
+export const OUTPUT_METHODS = ['writeHead', 'flushHeaders', 'write', 'end'] as const;
+
+type OutputMethod = (typeof OUTPUT_METHODS)[number];
+type Output = Record<OutputMethod, (...args: unknown[]) => unknown>;
+
+/** Node's `headersSent`, and its refusal to change a header after that, both come from `_header`. */
+type Response = ServerResponse & { _header?: string | null };
+
+interface Listener {
+  output(): void;
+  /** The response was destroyed with `error` before any of it had left, as `pipeline` does when its source fails. */
+  error(error: Error): void;
+}
+
+/** Stands between a handler and its response, and keeps the output until it is released or discarded. */
+export class HeldResponse {
+  /** Undefined until the response has started. */
+  status: number | undefined;
+  streaming = false;
+  ended = false;
+
+  readonly #res: Response;
+  readonly #context: AsyncResource;
+  readonly #listener: Listener;
+  readonly #send: Output;
+  readonly #before: { status: number; message: string; headers: OutgoingHttpHeaders };
+  #state: 'holding' | 'watching' | 'released' | 'discarded';
+  #held: { method: OutputMethod; args: unknown[] }[] = [];
+  #heldBytes = 0;
+  /** Whether the headers only appear to have been sent. */
+  #sealed = false;
+
+  /** Output is sent in `context`. Without `hold` it is only watched. */
+  constructor(res: ServerResponse, context: AsyncResource, hold: boolean, listener: Listener) {
+    this.#res = res;
+    this.#context = context;
+    this.#listener = listener;
+    this.#state = hold ? 'holding' : 'watching';
+    this.#before = { status: res.statusCode, message: res.statusMessage, headers: copyHeaders(res) };
+
+    const output = res as unknown as Output;
+    const { writeHead, flushHeaders, write, end } = output;
+    this.#send = { writeHead, flushHeaders, write, end };
+    output.writeHead = (...args) => this.#output('writeHead', args);
+    output.flushHeaders = (...args) => this.#output('flushHeaders', args);
+    output.write = (...args) => this.#output('write', args);
+    output.end = (...args) => this.#output('end', args);
+
+    const { destroy } = res;
+    res.destroy = (error) => {
+      const unsent = this.#state === 'holding' || (this.#state === 'watching' && !res.headersSent);
+      if (!error || !unsent) return destroy.call(res, error);
+      listener.error(error);
+      return res;
+    };
+  }
+
+  get hasCallback(): boolean {
+    return this.#held.some(({ args }) => typeof args.at(-1) === 'function');
+  }
+
+  /** Sends what was held, and lets the rest through. */
+  release(): void {
+    const res = this.#res;
+    this.#state = 'released';
+    if (this.#unseal()) res.statusCode = this.status!;
+    let willDrain = false;
+    for (const { method, args } of this.#held.splice(0)) {
+      if (Reflect.apply(this.#send[method], res, args) === false) willDrain = true;
+    }
+    if (this.#isFull() && !willDrain && !this.ended) res.emit('drain');
+  }
+
+  /** Puts the response back as it was before the handler, so that an error can take its place. */
+  discard(reason: unknown): void {
+    const res = this.#res;
+    this.#state = 'discarded';
+    this.#unseal();
+    Object.assign(res, this.#send);
+    for (const { args } of this.#held.splice(0)) failCallback(args, reason);
+    if (res.headersSent) return;
+
+    const { status, message, headers } = this.#before;
+    res.statusCode = status;
+    res.statusMessage = message;
+    for (const name of res.getHeaderNames()) if (!(name in headers)) res.removeHeader(name);
+    for (const [name, value] of Object.entries(headers)) if (res.getHeader(name) !== value) res.setHeader(name, value!);
+  }
+
+  #output(method: OutputMethod, args: unknown[]): unknown {
+    if (this.#state === 'discarded') return dropOutput(this.#res, method, args);
+    const result =
+      this.#state === 'holding'
+        ? this.#hold(method, args)
+        : this.#context.runInAsyncScope(this.#send[method], this.#res, ...args);
+    this.status ??= this.#res.statusCode;
+    if (method === 'end') this.ended = true;
+    else if (method !== 'writeHead') this.streaming = true;
+    this.#listener.output();
+    return result;
+  }
+
+  #hold(method: OutputMethod, args: unknown[]): unknown {
+    const res = this.#res;
+    const [first] = args;
+    const isChunk = typeof first === 'string' || first instanceof Uint8Array;
+    if (method === 'writeHead') {
+      rehearse(res, method, args);
+      res.statusCode = Number(first);
+    } else if (!isChunk && (method === 'write' || (first && typeof first !== 'function'))) {
+      rehearse(res, method, [first]);
+    }
+    this.#held.push({ method, args });
+    if (!res.headersSent) {
+      this.#sealed = true;
+      res._header = 'held';
+    }
+    if (method !== 'write') return res;
+    this.#heldBytes += (first as string | Uint8Array).length;
+    return !this.#isFull();
+  }
+
+  /**
+   * The writer is told to wait only when the real writes will say so too. `compression` moves `drain` listeners to a
+   * stream of its own, where no event from here would reach them.
+   */
+  #isFull(): boolean {
+    return this.#heldBytes >= this.#res.writableHighWaterMark;
+  }
+
+  #unseal(): boolean {
+    if (!this.#sealed) return false;
+    this.#sealed = false;
+    this.#res._header = null;
+    return true;
+  }
+}
+
+/** Answers a call as a response whose client has left would. */
+export function dropOutput(res: ServerResponse, method: string, args: unknown[]): unknown {
+  failCallback(args, new Error('The response was not sent, because its transaction failed.'));
+  return method === 'write' ? false : res;
+}
+
+function failCallback(args: unknown[], reason: unknown): void {
+  const callback = args.at(-1);
+  if (typeof callback === 'function') process.nextTick(callback, reason);
+}
+
+/** Makes the call on a spare response, so that Node refuses bad arguments now and not after the commit. */
+function rehearse(res: ServerResponse, method: OutputMethod, args: unknown[]): void {
+  const spare = new ServerResponse(res.req);
+  if (res.headersSent) spare.writeHead(200);
+  Reflect.apply(spare[method], spare, args);
+}
+
+function copyHeaders(res: ServerResponse): OutgoingHttpHeaders {
+  const headers = res.getHeaders();
+  // `appendHeader` adds to an array in place.
+  for (const name in headers) if (Array.isArray(headers[name])) headers[name] = [...headers[name]];
+  return headers;
+}
