@@ -6,6 +6,9 @@ const NOT_THE_APPLICATION = /[\\/]node_modules[\\/]|(?:^|[( ])node:|<anonymous>\
 
 /** Where the application called the library. Capturing is cheap; the text is made only if someone asks. */
 export class CallSite {
+  /** Stands in if this one shows nothing of the application. */
+  fallback: CallSite | undefined;
+
   readonly #trace: { stack?: unknown } = {};
   #frames: string[] | undefined;
 
@@ -22,7 +25,7 @@ export class CallSite {
       .slice(1)
       .map((line) => line.replace(/^\s*at (?:async )?/, ''));
     const own = all.filter((frame) => !NOT_THE_APPLICATION.test(frame) && !isLibrary(frame));
-    return (this.#frames = own.length > 0 ? own : all);
+    return own.length > 0 ? (this.#frames = own) : (this.fallback?.frames ?? all);
   }
 
   toString(): string {
