@@ -9,6 +9,7 @@ export class Connection extends CallbackClient {
   /** The connection's latest stream. */
   #rows: RowStream | undefined;
   #promised: PromiseConnection | undefined;
+  #knexUid: unknown;
 
   constructor(handle: Handle) {
     super((call) => handle.run(call));
@@ -21,6 +22,16 @@ export class Connection extends CallbackClient {
 
   get threadId(): number | undefined {
     return this.#handle.threadId;
+  }
+
+  get __knexUid(): unknown {
+    return this.#knexUid;
+  }
+
+  /** Knex marks each connection that it takes. It takes them from a promise callback, far from the application's code. */
+  set __knexUid(uid: unknown) {
+    this.#knexUid = uid;
+    this.#handle.blamesFirstStatement = true;
   }
 
   promise(): PromiseConnection {

@@ -22,6 +22,9 @@ import { avoidOccupiedPin, occupy } from './shared-pins.js';
  * turns the library's transaction control into a `LibraryTransaction`, and decides where each statement runs.
  */
 export class Handle {
+  /** Set where the stack that takes a connection shows only the library. Its first statement's then stands in. */
+  blamesFirstStatement = false;
+
   readonly #sender: Sender;
   /** The frame in which it was taken. */
   readonly #home: Frame;
@@ -130,7 +133,7 @@ export class Handle {
         if (this.#latest === 'nothing') throw nothingToEnd(statement);
         break;
       default:
-        if (transaction) return transaction.control(control).then(done);
+        if (transaction) return transaction.control(control, this.#frameFor(currentFrame())).then(done);
     }
     return this.#send(call, statement);
   }
@@ -146,6 +149,7 @@ export class Handle {
       return this.#backlog.holdFor(this.#commit(transaction).then(() => this.#send(call, statement)));
     }
     if (pin && statement.has(Effect.Dirties) && !isInside(caller)) this.#hasSessionState = true;
+    if (this.blamesFirstStatement && pin?.sharedCallSite) pin.sharedCallSite.fallback ??= deepCallSite(this.run);
     if (transaction) return transaction.send(frame, call);
     if (next) {
       // With no BEGIN, a SET TRANSACTION is meant for this statement.
@@ -186,7 +190,7 @@ export class Handle {
       this.#transaction = new JoinedTransaction(sender, frame, scope);
     } else {
       const pin = this.#pin as Pin;
-      const callSite = pin.sharedCallSite ?? deepCallSite(Handle.prototype.run);
+      const callSite = pin.sharedCallSite ?? deepCallSite(this.run);
       const own = (this.#transaction = new OwnTransaction(sender, frame, { name: sender.name, options, callSite }));
       if (!(pin instanceof Checkout)) occupy(pin, own.settled);
     }

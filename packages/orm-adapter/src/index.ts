@@ -1,3 +1,3 @@
 export { knexConfig } from './knex.js';
-export { mysql2Pool } from './pool.js';
+export { mysql2Pool, type Mysql2Pool } from './pool.js';
 export { typeormDriver, type TypeormDriver } from './typeorm.js';

@@ -1,4 +1,3 @@
-import type { Pool } from 'mysql2';
 import type { Database } from 'txbound';
 import { invalid, quoted } from '../../core/dist/internal.js';
 import { poolOf } from './pool.js';
@@ -16,12 +15,12 @@ const POOL_OPTIONS = new Map([
 
 /**
  * Knex's configuration with `mysql2Pool(db)` as its `connectionPool`. Beside that option Knex ignores its pool's
- * settings and `afterCreate` without a word; this refuses them.
+ * settings and `afterCreate` without a word; this refuses them. Inside `knex(...)`, `Config` is Knex's own type.
  */
-export function knexConfig<const Config extends object = object>(
+export function knexConfig<Config extends object = object>(
   db: Database,
-  config: Config = {} as Config,
-): Config & { client: 'mysql2'; connectionPool: Pool } {
+  config: NoInfer<Config> = {} as Config,
+): Config {
   const connectionPool = poolOf(new Sender(db, 'query builder', 'knexConfig'));
   const { client = 'mysql2', connection, acquireConnectionTimeout, pool } = config as Record<string, unknown>;
   const refuse = (key: string, ours: string | undefined): Error =>

@@ -21,7 +21,7 @@ export abstract class LibraryTransaction {
   constructor(sender: Sender, frame: Frame, scope: Scope) {
     this.frame = frame;
     this.scope = scope;
-    this.savepoints = new Savepoints(scope, (sql) => this.sendOwn(sql));
+    this.savepoints = new Savepoints(scope, (sql, from) => this.sendOwn(sql, from));
     this.#sender = sender;
   }
 
@@ -48,11 +48,11 @@ export abstract class LibraryTransaction {
     return this.savepoints.cover(() => this.#counted(this.#sender.send(frame, call)));
   }
 
-  async control({ is, name }: SavepointControl): Promise<void> {
+  async control({ is, name }: SavepointControl, frame: Frame): Promise<void> {
     // After a deadlock too: the library would report a failure here in place of the error that caused the rollback.
     if (is === 'rollback to' && !this.#ended) return this.savepoints.rollBackTo(name);
     this.#checkOpen();
-    if (is === 'savepoint') this.savepoints.add(name);
+    if (is === 'savepoint') this.savepoints.add(name, frame);
     else this.savepoints.release(name);
   }
 
@@ -79,8 +79,8 @@ export abstract class LibraryTransaction {
     this.drop(reason);
   }
 
-  protected sendOwn(sql: string): Promise<Result> {
-    return this.#counted(this.#sender.sendOwn(this.frame, sql));
+  protected sendOwn(sql: string, frame = this.frame): Promise<Result> {
+    return this.#counted(this.#sender.sendOwn(frame, sql));
   }
 
   /** Why it takes no more statements, if it does not. */

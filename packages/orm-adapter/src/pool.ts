@@ -1,4 +1,4 @@
-import type { Pool as Mysql2Pool } from 'mysql2';
+import type * as mysql2 from 'mysql2';
 import type { Database } from 'txbound';
 import { currentFrame, invalid } from '../../core/dist/internal.js';
 import { Connection, type PromiseConnection } from './connection.js';
@@ -6,6 +6,9 @@ import { Handle } from './handle.js';
 import { CallbackClient, PromiseClient, type Callback, type Run } from './queryable.js';
 import { Sender } from './sender.js';
 import { avoidOccupiedPin } from './shared-pins.js';
+
+/** mysql2's `Pool`, with `end` also typed as Knex asks. */
+export type Mysql2Pool = mysql2.Pool & { end(callback?: (error?: Error) => void): void };
 
 /**
  * A stand-in for mysql2's pool, for Kysely, Drizzle and Knex. Inside `withTransaction` their queries join it, and
@@ -54,7 +57,7 @@ class Pool extends CallbackClient {
 
   /** The database belongs to whoever created it, and may serve others. */
   end(callback?: Callback): void {
-    if (callback) process.nextTick(callback, null);
+    if (callback) process.nextTick(callback);
   }
 
   [Symbol.dispose](): void {}

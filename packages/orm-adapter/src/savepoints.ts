@@ -1,9 +1,11 @@
 import { TxboundError } from 'txbound';
-import { quoted, type Scope, type Transaction } from '../../core/dist/internal.js';
+import { quoted, type Frame, type Scope, type Transaction } from '../../core/dist/internal.js';
 
 interface Savepoint {
   /** The library's name for it. Undefined once a later one has taken that name. */
   name: string | undefined;
+  /** Where the library asked for it. It must follow that scope's savepoint, which a rollback to it would else remove. */
+  readonly frame: Frame | undefined;
   /** Undefined until a statement needs it. */
   set?: { readonly slot: number; othersWrites: number };
 }
@@ -14,6 +16,9 @@ interface Slots {
   count: number;
 }
 
+/** Without `frame`, sends in that of the library's BEGIN. */
+type Send = (sql: string, frame?: Frame) => Promise<unknown>;
+
 const slotsByTransaction = new WeakMap<Transaction, Slots>();
 
 /**
@@ -23,20 +28,20 @@ const slotsByTransaction = new WeakMap<Transaction, Slots>();
  */
 export class Savepoints {
   readonly #scope: Scope;
-  readonly #send: (sql: string) => Promise<unknown>;
+  readonly #send: Send;
   readonly #stack: Savepoint[] = [];
   readonly #byName = new Map<string, number>();
   #ownWrites = 0;
 
-  constructor(scope: Scope, send: (sql: string) => Promise<unknown>) {
+  constructor(scope: Scope, send: Send) {
     this.#scope = scope;
     this.#send = send;
   }
 
-  add(name: string): void {
+  add(name: string, frame?: Frame): void {
     const older = this.#stack[this.#byName.get(name) ?? -1];
     if (older) older.name = undefined;
-    this.#byName.set(name, this.#stack.push({ name }) - 1);
+    this.#byName.set(name, this.#stack.push({ name, frame }) - 1);
   }
 
   /** Calls `submit`, which queues one of the library's statements, behind the savepoints that are still unset. */
@@ -46,8 +51,12 @@ export class Savepoints {
     for (let index = stack.findLastIndex(({ set }) => set) + 1; index < stack.length; index++) {
       const { free } = this.#slots;
       const slot = free.pop() ?? ++this.#slots.count;
-      (stack[index] as Savepoint).set = { slot, othersWrites: this.#othersWrites };
-      void this.#demand(`SAVEPOINT txbound_orm_${slot}`);
+      const savepoint = stack[index] as Savepoint;
+      savepoint.set = { slot, othersWrites: this.#othersWrites };
+      void this.#demand(
+        `SAVEPOINT txbound_orm_${slot}`,
+        savepoint.frame?.scope?.refusal() ? undefined : savepoint.frame,
+      );
     }
     const before = transaction.writes;
     const result = submit();
@@ -99,8 +108,8 @@ export class Savepoints {
   }
 
   /** The scope cannot succeed unless `sql` does. */
-  #demand(sql: string): Promise<void> {
-    return this.#send(sql).then(
+  #demand(sql: string, frame?: Frame): Promise<void> {
+    return this.#send(sql, frame).then(
       () => undefined,
       (error: unknown) => this.#scope.doom("a query builder's savepoint failed", error),
     );
