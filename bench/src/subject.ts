@@ -1,0 +1,20 @@
+import type { Readable } from 'node:stream';
+
+export const POOL_SIZE = 10;
+
+export type Sql = (text: string, values: unknown[]) => PromiseLike<unknown>;
+export type Isolation = 'read committed' | undefined;
+
+/** One library, behind the least that the workloads need. */
+export interface Client {
+  readonly plain: Sql;
+  transaction(work: (sql: Sql) => Promise<unknown>, isolation?: Isolation): PromiseLike<unknown>;
+  stream?(text: string): Readable | Promise<Readable>;
+}
+
+/** A service that runs one transaction for each POST to `url`. */
+export interface Service {
+  readonly url: string;
+}
+
+export type Open = (url: string) => Client | Service | Promise<Client | Service>;

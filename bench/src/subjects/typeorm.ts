@@ -1,0 +1,28 @@
+import { createDatabase } from 'txbound';
+import { typeormDriver } from 'txbound/orm';
+import { DataSource, type EntityManager } from 'typeorm';
+import { POOL_SIZE, type Client, type Sql } from '../subject.js';
+
+export function ownDataSource(url: string): DataSource {
+  return new DataSource({ type: 'mysql', url, poolSize: POOL_SIZE, extra: { allowPublicKeyRetrieval: true } });
+}
+
+export async function open(url: string, source: 'own' | 'txbound'): Promise<Client> {
+  const dataSource =
+    source === 'own'
+      ? ownDataSource(url)
+      : new DataSource({
+          type: 'mysql',
+          database: new URL(url).pathname.slice(1),
+          driver: typeormDriver(createDatabase({ url })),
+        });
+  await dataSource.initialize();
+  const on =
+    (manager: EntityManager): Sql =>
+    (text, values) =>
+      manager.query(text, values);
+  return {
+    plain: on(dataSource.manager),
+    transaction: (work) => dataSource.transaction((manager) => work(on(manager))),
+  };
+}

@@ -1,0 +1,66 @@
+import type { SubjectName } from './subjects/index.js';
+import type { WorkloadName } from './workloads.js';
+
+/** Subjects that take turns on each workload. Those with "txbound" in their name are compared with the best of the rest. */
+export interface Suite {
+  readonly delayMs: number;
+  readonly subjects: readonly SubjectName[];
+  readonly workloads: readonly WorkloadName[];
+}
+
+const EVERYONE: SubjectName[] = [
+  'txbound',
+  'txbound execute',
+  'mysql2',
+  'mysql2 execute',
+  'Kysely',
+  'Drizzle',
+  'Knex',
+  'Sequelize',
+  'typeorm-transactional',
+  'nestjs-cls',
+];
+
+const TRANSACTIONS: WorkloadName[] = [
+  'One statement',
+  'One statement with an isolation level',
+  'Three statements in sequence',
+  'A locking read, then four writes together',
+  'An order of ten lines',
+  '20 ms of other work, then one statement',
+  'A plain query and a transaction in turn',
+];
+
+const loopback = (subjects: SubjectName[], ...workloads: WorkloadName[]): Suite => ({
+  delayMs: 0,
+  subjects,
+  workloads,
+});
+
+export const SUITES: Record<string, Suite[]> = {
+  network: [{ delayMs: 2, subjects: EVERYONE, workloads: TRANSACTIONS }],
+  loopback: [loopback(EVERYONE, ...TRANSACTIONS.slice(0, 5), 'A plain query and a transaction in turn')],
+  plain: [
+    loopback(
+      ['txbound', 'mysql2'],
+      'A plain query',
+      'A result of 100,000 rows',
+      'An insert of 5 MB',
+      'A stream of 100,000 rows',
+    ),
+    loopback(['txbound execute', 'mysql2 execute'], 'A plain query'),
+  ],
+  adapters: [
+    ...(['Express', 'Nest'] as const).map((name) => loopback([`${name} on txbound`, name], 'One statement')),
+    ...(['Kysely', 'Drizzle', 'Knex', 'TypeORM'] as const).map((name) =>
+      loopback([`${name} on txbound`, name], 'Three statements in sequence', 'A plain query'),
+    ),
+  ],
+  tracing: [
+    loopback(['txbound traced', 'mysql2 traced'], 'One statement', 'Three statements in sequence', 'A plain query'),
+  ],
+  scale: [
+    loopback(['txbound'], '1,000 waiters on 10 routes', '10,000 waiters on 10 routes', '1,000 waiters on 1,000 routes'),
+    loopback(['txbound'], 'A stream of 100,000 rows', 'A stream of 1,000,000 rows'),
+  ],
+};

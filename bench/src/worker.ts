@@ -1,0 +1,20 @@
+// The process of one subject. It answers each message with one message.
+import { drive, type Load } from './drive.js';
+import { SUBJECTS, type SubjectName } from './subjects/index.js';
+import type { Client } from './subject.js';
+import { WORKLOADS, type WorkloadName } from './workloads.js';
+
+export type Order = 'usage' | { readonly workload: WorkloadName; readonly load: Load };
+
+async function main(name: SubjectName, url: string): Promise<void> {
+  const subject = await SUBJECTS[name](url);
+  const answer = async (order: Order): Promise<void> => {
+    if (order === 'usage') return void process.send?.(process.resourceUsage());
+    const { run } = WORKLOADS[order.workload];
+    process.send?.(await drive((account) => run(subject as Client, account), order.load));
+  };
+  process.on('message', (order: Order) => void answer(order)).on('disconnect', () => process.exit());
+  process.send?.({ url: 'url' in subject ? subject.url : undefined });
+}
+
+void main(process.argv[2] as SubjectName, process.argv[3] as string);
