@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
 import { costSince } from '../evidence/cost.js';
 import type { Cost, Digest } from '../evidence/schema.js';
-import { largestFirst } from '../lists.js';
+import { shapeOf } from '../evidence/shape.js';
+import { indexBy, largestFirst, sum } from '../lists.js';
 import type { Reader } from './reader.js';
 import { redact } from './redact.js';
 
@@ -9,7 +10,8 @@ const MOST_KEPT = 25;
 const PICOSECONDS_PER_MS = '1e9';
 
 interface DigestRow extends Cost {
-  digest: string;
+  /** Undefined for a prepared statement. */
+  digest?: string;
   db: string | null;
   text: string | null;
 }
@@ -23,7 +25,7 @@ const ALL_TOTALS = summary('NULL');
 const LATELY_SEEN = `${summary('LEFT(DIGEST_TEXT, 1024)')} AND LAST_SEEN > NOW() - INTERVAL 5 MINUTE
   ORDER BY LAST_SEEN DESC LIMIT 2000`;
 
-/** The summary by digest leaves out prepared statements, which is all that `execute()` sends. */
+/** On MySQL 8 and MariaDB the summary by digest leaves out prepared statements, which is all that `execute()` sends. */
 const PREPARED = `SELECT LEFT(SQL_TEXT, 500) AS text, SUM(COUNT_EXECUTE) AS calls,
   SUM(SUM_TIMER_EXECUTE) / ${PICOSECONDS_PER_MS} AS timeMs, SUM(SUM_ROWS_EXAMINED) AS rowsExamined,
   SUM(SUM_NO_INDEX_USED) AS callsWithoutIndex FROM performance_schema.prepared_statements_instances
@@ -50,8 +52,15 @@ export async function readTotals(reader: Reader, reading: 'first' | 'second'): P
 
 /** Those that cost most between the two readings, and those that have cost most in all. */
 export function costliestDigests(first: Totals, second: Totals): Digest[] {
+  const digested = indexBy(
+    [...second.values()].filter(({ digest }) => digest),
+    ({ text }) => shapeOf(text ?? ''),
+  );
+  // MySQL 9 counts a prepared statement in both tables, which are read a moment apart.
+  const isRepeat = ({ digest, text, calls }: DigestRow): boolean =>
+    !digest && sum(digested.get(shapeOf(text ?? '')) ?? [], (twin) => twin.calls) > calls / 2;
   const all = [...second]
-    .filter(([, { text }]) => text && !MONITORING.test(text))
+    .filter(([, row]) => row.text && !MONITORING.test(row.text) && !isRepeat(row))
     .map(([key, row]) => {
       const { calls, timeMs, rowsExamined, callsWithoutIndex } = row;
       const total = { calls, timeMs, rowsExamined, callsWithoutIndex };

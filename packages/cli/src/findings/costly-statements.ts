@@ -1,4 +1,5 @@
 import type { Cost } from '../evidence/schema.js';
+import { shapeOf } from '../evidence/shape.js';
 import { indexBy, present } from '../lists.js';
 import { count, milliseconds, seconds } from '../words.js';
 import { criticalIf, MANY_CONNECTIONS, type Finding } from './finding.js';
@@ -56,9 +57,4 @@ export function describeCost(cost: Cost): string {
   const { calls, timeMs, rowsExamined } = cost;
   const each = `${milliseconds(timeMs / calls)} and ${count(Math.round(rowsExamined / calls), 'row')} examined each`;
   return `${count(calls, 'call')}, ${milliseconds(timeMs)} in all, ${each}${usesNoIndex(cost) ? ', no index' : ''}`;
-}
-
-/** A digest spaces and quotes a statement in its own way, and folds its lists of values. Its names are the same. */
-function shapeOf(statement: string): string {
-  return statement.replace(/[^\p{L}\d]/gu, '').toLowerCase();
 }
