@@ -11,7 +11,7 @@ export interface TypeormDriver {
   createPoolCluster(): never;
 }
 
-/** mysql2's defaults for the options that shape values. Each statement carries them, so the database's do not apply. */
+/** mysql2's defaults for the options that shape values. The database's own must not apply to TypeORM. */
 const VALUE_OPTIONS = {
   supportBigNumbers: false,
   bigNumberStrings: false,
@@ -57,7 +57,7 @@ export function typeormDriver(db: Database): TypeormDriver {
       const theirs = defined(given);
       checkConnectionOptions(theirs, ours);
       const sender = newSender();
-      sender.adapt = valueAdapter(theirs, ours);
+      sender.adapt = valueAdapter(theirs, typeof connection === 'function' ? undefined : ours);
       return poolOf(sender);
     },
     createPoolCluster() {
@@ -88,16 +88,20 @@ function isSame(theirs: unknown, ours: unknown): boolean {
   return typeof theirs === 'object' ? isDeepStrictEqual(theirs, ours) : String(theirs) === String(ours);
 }
 
-/** Makes each statement read and write values as a pool with `theirs` would. */
-function valueAdapter(theirs: PoolOptions, ours: PoolOptions): (call: Call) => Call {
-  const entries = Object.entries(VALUE_OPTIONS).map(([key, usual]) => [key, theirs[key as keyof PoolOptions] ?? usual]);
-  const options = Object.fromEntries(entries) as Omit<QueryOptions, 'sql'>;
-  const { timezone, typeCast, namedPlaceholders } = options;
+/** Makes each statement read and write values as a pool with `theirs` would. `ours` is the database's, if known. */
+function valueAdapter(theirs: PoolOptions, ours: PoolOptions | undefined): (call: Call) => Call {
+  const { timezone = 'local', typeCast = true, namedPlaceholders } = theirs;
+  // mysql2 is slow to copy options, so statements carry only those that differ.
+  const options: Omit<QueryOptions, 'sql'> = {};
+  for (const [key, usual] of Object.entries(VALUE_OPTIONS) as [keyof typeof VALUE_OPTIONS, unknown][]) {
+    const wanted = theirs[key] ?? usual;
+    if (!ours || wanted !== (ours[key] ?? usual)) Object.assign(options, { [key]: wanted });
+  }
   if (!/^(?:local|Z|[+-]\d\d:\d\d)$/.test(String(timezone))) {
     throw bad(`"timezone" must be 'local', 'Z' or an offset such as '+02:00'`);
   }
   // A connection's typeCast function gives way only to another function.
-  if (typeof ours.typeCast === 'function' && typeof typeCast !== 'function') {
+  if (typeof ours?.typeCast === 'function' && typeof typeCast !== 'function') {
     options.typeCast = typeCast ? (_field, next) => next() : (field) => field.buffer();
   }
 
