@@ -27,6 +27,12 @@ export function copyMetadata<W extends object>(wrapper: W, original: object): W 
   return wrapper;
 }
 
+/** Leaves a mark that other decorators' wrappers copy along, if the application has loaded reflect-metadata. */
+export function mark<T extends object>(target: T, key: string): T {
+  (Reflect as Partial<Metadata>).defineMetadata?.(key, true, target);
+  return target;
+}
+
 /** A decorator's arguments in either convention: standard, or `experimentalDecorators`. */
 export type DecoratorArguments = [
   target: object,

@@ -25,7 +25,8 @@ export { after } from './waiting.js';
 // For txbound/express and txbound/nest.
 export { ownFrame } from './context.js';
 export { printFailure } from './events.js';
-export { callback, requireFunction } from './options.js';
+export { callback, duration, label, requireFunction } from './options.js';
 export { requestIdOf } from './request-id.js';
+export { TRANSACTIONAL } from './transaction/decorator.js';
 export { parseTransactionOptions } from './transaction/options.js';
 export { enterScope } from './transaction/propagation.js';

@@ -1,1 +1,5 @@
-export {};
+export { SlowDependency, Transactional } from 'txbound';
+export { httpAnswerFor, type HttpAnswer } from '../../core/dist/internal.js';
+export { SlowDependencyModule, type SlowDependencyModuleOptions } from './slow-dependency-module.js';
+export { getDatabaseToken, InjectDatabase } from './tokens.js';
+export { TxboundModule, type TxboundModuleAsyncOptions, type TxboundModuleOptions } from './txbound-module.js';

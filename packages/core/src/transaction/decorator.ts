@@ -1,6 +1,6 @@
 import { isGeneratorFunction } from 'node:util/types';
 import { CallSite } from '../call-site.js';
-import { decoratedMethod, standIn, type AnyFunction, type DecoratorArguments } from '../decorate.js';
+import { decoratedMethod, mark, standIn, type AnyFunction, type DecoratorArguments } from '../decorate.js';
 import { TxboundError } from '../errors.js';
 import { invalid, requireFunction } from '../options.js';
 import { quoted } from '../text.js';
@@ -16,6 +16,9 @@ export interface TransactionalDecorator {
   <M extends AsyncMethod>(target: object, key: string | symbol, descriptor: TypedPropertyDescriptor<M>): void;
 }
 
+/** The metadata key of a decorated method. */
+export const TRANSACTIONAL = 'txbound:transactional';
+
 /** Runs each call of a method in a transaction named `Class.method`. For standard and experimental decorators. */
 export function Transactional(given?: TransactionOptions, ...misplaced: never[]): TransactionalDecorator {
   // Without its parentheses an experimental decorator would leave the method as it is, in silence.
@@ -25,7 +28,7 @@ export function Transactional(given?: TransactionOptions, ...misplaced: never[])
   return ((...args: DecoratorArguments): unknown => {
     const decorated = decoratedMethod(...args);
     if (!decorated) throw invalid('@Transactional', 'it decorates methods only, not classes, fields or accessors');
-    return decorated.replaceWith(wrap(decorated.method, options, decorated.name, callSite));
+    return decorated.replaceWith(mark(wrap(decorated.method, options, decorated.name, callSite), TRANSACTIONAL));
   }) as TransactionalDecorator;
 }
 

@@ -1,0 +1,33 @@
+import { ROUTE_ARGS_METADATA, SSE_METADATA } from '@nestjs/common/constants.js';
+import { RouteParamtypes } from '@nestjs/common/enums/route-paramtypes.enum.js';
+import { MetadataScanner } from '@nestjs/core';
+import { invalid, TRANSACTIONAL } from '../../core/dist/internal.js';
+
+const ANSWERS_BY_ITSELF = new Map([
+  [RouteParamtypes.RESPONSE, '@Res()'],
+  [RouteParamtypes.NEXT, '@Next()'],
+]);
+
+/**
+ * Refuses a `@Transactional()` handler that could answer before its commit. `passthrough` is no exception: nothing
+ * stops such a handler from sending, and its cookies would go out with the error of a failed commit.
+ */
+export function checkController(controller: { name: string; prototype: Record<string, object> }): void {
+  for (const key of new MetadataScanner().getAllMethodNames(controller.prototype)) {
+    const method = controller.prototype[key]!;
+    if (!Reflect.getMetadata(TRANSACTIONAL, method)) continue;
+    const culprit = Reflect.getMetadata(SSE_METADATA, method) ? '@Sse()' : responseParameter(controller, key);
+    if (!culprit) continue;
+    throw invalid(
+      '@Transactional',
+      `${controller.name}.${key} uses ${culprit}, so it could answer before its transaction has committed. Move the ` +
+        'database work to a @Transactional() method of a provider, and answer after awaiting that',
+    );
+  }
+}
+
+function responseParameter(controller: object, key: string): string | undefined {
+  // Each key is `type:index`.
+  const parameters = Object.keys((Reflect.getMetadata(ROUTE_ARGS_METADATA, controller, key) as object) ?? {});
+  return parameters.map((parameter) => ANSWERS_BY_ITSELF.get(Number(parameter.split(':')[0]))).find(Boolean);
+}

@@ -1,0 +1,37 @@
+import { Inject, Module, type NestModule } from '@nestjs/common';
+import { ApplicationConfig, DiscoveryModule, DiscoveryService, HttpAdapterHost } from '@nestjs/core';
+import { invalid, quoted } from '../../core/dist/internal.js';
+import { checkController } from './check-controller.js';
+import { DatabaseErrorFilter } from './error-filter.js';
+import { nameRequests } from './name-requests.js';
+
+/** Nest would let one of two providers with the same token win silently, and writes could reach the wrong server. */
+export class DatabaseNames {
+  readonly #taken = new Set<string>();
+
+  claim(name: string): void {
+    if (this.#taken.has(name)) {
+      throw invalid('TxboundModule', `two databases are named ${quoted(name)}. Import it once, or give each a "name"`);
+    }
+    this.#taken.add(name);
+  }
+}
+
+/** What an application needs once, however many databases it has. */
+@Module({ imports: [DiscoveryModule], providers: [DatabaseNames], exports: [DatabaseNames] })
+export class SharedModule implements NestModule {
+  constructor(
+    @Inject(HttpAdapterHost) private readonly host: HttpAdapterHost,
+    @Inject(ApplicationConfig) config: ApplicationConfig,
+    @Inject(DiscoveryService) private readonly discovery: DiscoveryService,
+  ) {
+    // Nest tries the last filter first. As an APP_FILTER this one would come before the application's own.
+    config.getGlobalFilters().unshift(new DatabaseErrorFilter(host));
+  }
+
+  /** Called only where there is an HTTP server, and before it has any route. */
+  configure(): void {
+    for (const { metatype } of this.discovery.getControllers()) if (metatype) checkController(metatype);
+    nameRequests(this.host.httpAdapter);
+  }
+}

@@ -1,0 +1,61 @@
+import { Module, type DynamicModule, type InjectionToken } from '@nestjs/common';
+import { slowDependency, type SlowDependencyOptions } from 'txbound';
+import { z } from 'zod';
+import { label, parseOptions } from '../../core/dist/internal.js';
+
+export interface SlowDependencyModuleOptions extends SlowDependencyOptions {
+  /** Appears in errors and events. */
+  readonly name: string;
+  /** The provider to guard, such as `HttpService`. */
+  readonly provide: InjectionToken;
+  /** The module that exports it. Import it here alone, or Nest may inject the unguarded provider. */
+  readonly imports: DynamicModule['imports'];
+}
+
+const schema = z.looseObject({
+  name: label,
+  provide: z.custom<InjectionToken>(Boolean, "expected a provider's class or token"),
+  imports: z.array(z.any()),
+});
+
+const ORIGINAL = Symbol('the provider to guard');
+const LIFECYCLE_HOOKS: readonly PropertyKey[] = [
+  'onModuleInit',
+  'onApplicationBootstrap',
+  'onModuleDestroy',
+  'beforeApplicationShutdown',
+  'onApplicationShutdown',
+];
+
+/** Gives the original a second token, since a provider cannot inject the token that it provides. */
+@Module({})
+class OriginalModule {}
+
+/** `@SlowDependency` for a provider whose class is not yours to decorate. */
+@Module({})
+export class SlowDependencyModule {
+  /** Exports a guarded stand-in under the provider's own token. */
+  static register(options: SlowDependencyModuleOptions): DynamicModule {
+    const { name, provide, imports, ...guard } = parseOptions(schema, options, 'SlowDependencyModule');
+    const original: DynamicModule = {
+      module: OriginalModule,
+      imports,
+      providers: [{ provide: ORIGINAL, useExisting: provide }],
+      exports: [ORIGINAL],
+    };
+    const useFactory = (target: object): object => withoutLifecycle(slowDependency(name, target, guard));
+    return {
+      module: SlowDependencyModule,
+      imports: [original],
+      providers: [{ provide, inject: [ORIGINAL], useFactory }],
+      exports: [provide],
+    };
+  }
+}
+
+/** Nest calls the original's hooks, and would call them again on the stand-in. */
+function withoutLifecycle(standIn: object): object {
+  return new Proxy(standIn, {
+    get: (_, key): unknown => (LIFECYCLE_HOOKS.includes(key) ? undefined : Reflect.get(standIn, key)),
+  });
+}
