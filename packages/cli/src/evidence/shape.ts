@@ -1,4 +1,7 @@
-/** A digest spaces and quotes a statement in its own way, and folds its lists of values. Its names are the same. */
+/**
+ * What a statement has in common with its digest, which spaces and quotes it in its own way, folds its lists of values
+ * and, on MySQL 9, puts EXECUTE before a prepared one.
+ */
 export function shapeOf(statement: string): string {
-  return statement.replace(/[^\p{L}\d]/gu, '').toLowerCase();
+  return statement.replace(/^EXECUTE |[^\p{L}\d]/gu, '').toLowerCase();
 }
