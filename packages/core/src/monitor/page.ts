@@ -15,6 +15,7 @@ code, small { overflow-wrap: anywhere; }
 .number { white-space: nowrap; }
 svg { display: block; background: #8882; }
 .chart { width: 100%; height: 120px; }
+.chart .held { opacity: 0.4; }
 .bar { width: 150px; height: 8px; }
 .held { color: var(--held); fill: currentColor; }
 .waiting { color: var(--waiting); fill: none; stroke: currentColor; stroke-width: 2; vector-effect: non-scaling-stroke; }

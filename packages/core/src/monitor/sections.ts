@@ -26,9 +26,8 @@ export function holdersTable(holders: readonly Holder[]): Markup {
       measure(holder.ageMs, oldestMs, holder.maxAgeMs === null ? 'no limit' : `limit ${duration(holder.maxAgeMs)}`),
       html`${holder.threadId}`,
       html`${holder.name} ${holder.route && `on ${holder.route}`}
-        <small
-          >${holder.requestId && `request ${holder.requestId}`} ${holder.traceId && `trace ${holder.traceId}`}</small
-        >
+        <small>${holder.requestId && `request ${holder.requestId}`}</small>
+        <small>${holder.traceId && `trace ${holder.traceId}`}</small>
         <small>${holder.callSite}</small>`,
       html`${holder.awaiting}`,
       html`<code>${holder.lastStatement}</code><small>${holder.statementCount} so far</small>`,
