@@ -4,7 +4,7 @@ import { Readable } from 'node:stream';
 import { finished, pipeline } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { afterCommit, afterRollback, currentTransaction, withTransaction } from 'txbound';
+import { afterCommit, afterRollback, currentTransaction, withRollback, withTransaction } from 'txbound';
 import { transactional } from 'txbound/express';
 import { describe, expect, test, vi } from 'vitest';
 import { eventually, failure, gate, never, useDatabase } from '../support/database.js';
@@ -382,6 +382,20 @@ describe.each(VERSIONS)('%s', (_, express) => {
       expect(response.status).toBe(status);
       expect(await t.ids()).toEqual([]);
     });
+  });
+
+  test('a server that starts inside withRollback commits nothing', async () => {
+    const db = t.open();
+    await withRollback(async () => {
+      const server = await serveOne(({ query }, res) =>
+        insert(db, query.status)
+          .then(() => res.status(Number(query.status)).write('a'))
+          .then(() => res.end()),
+      );
+      for (const status of [200, 400]) expect((await server.fetch(`/?status=${status}`)).status).toBe(status);
+      expect((await db.query('SELECT id FROM items'))[0]).toEqual([{ id: 200 }]);
+    });
+    expect(await t.ids()).toEqual([]);
   });
 
   test('error middleware and finish listeners can use the database', async () => {

@@ -55,7 +55,18 @@ export class SlowDependencyModule {
 
 /** Nest calls the original's hooks, and would call them again on the stand-in. */
 function withoutLifecycle(standIn: object): object {
-  return new Proxy(standIn, {
-    get: (_, key): unknown => (LIFECYCLE_HOOKS.includes(key) ? undefined : Reflect.get(standIn, key)),
+  // The stand-in runs a method on the original, which has the private fields, only when it is itself the receiver.
+  const onStandIn: ProxyHandler<() => unknown> = {
+    apply: (method, receiver, args): unknown => Reflect.apply(method, receiver === view ? standIn : receiver, args),
+  };
+  const view: object = new Proxy(standIn, {
+    get(_, key): unknown {
+      if (LIFECYCLE_HOOKS.includes(key)) return undefined;
+      const member: unknown = Reflect.get(standIn, key);
+      return typeof member === 'function' && key !== 'constructor'
+        ? new Proxy(member as () => unknown, onStandIn)
+        : member;
+    },
   });
+  return view;
 }

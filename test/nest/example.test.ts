@@ -1,0 +1,3 @@
+import { testOrdersExample } from '../express/orders-example.js';
+
+testOrdersExample('nest-orders', 'OrdersService.place');
