@@ -20,6 +20,7 @@ describe('bad options', () => {
     [{ url: 'postgres://app:s3cret@127.0.0.1/shop' }, 'not a MySQL URL'],
     [{ url: 'app:s3cret@127.0.0.1' }, 'not a MySQL URL'],
     [{ url: 'mysql://app:s3cret#1@127.0.0.1/shop' }, 'percent-encoded'],
+    [{ url: 'mysql://app:p@ss?s3cret@127.0.0.1/shop' }, 'percent-encoded'],
     [{ url: 'mysql://app:s3cret%@127.0.0.1/shop' }, 'percent'],
     [{ url: `${url}?connectionLimit=5` }, 'replaced by the option "poolSize"'],
     [{ url, connection: { pasword: 's3cret' } }, '"pasword"'],

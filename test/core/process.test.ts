@@ -51,3 +51,13 @@ test('a second copy of the library never autocommits inside the first', async ()
   expect(stdout).toContain('two copies of txbound');
   expect(await t.ids()).toEqual([]);
 });
+
+test('spans are recorded when the SDK registers later, through another copy of the OpenTelemetry API', async () => {
+  const { stdout } = await run(`
+    await withTransaction(() => {});
+    for (const path of Object.keys(require.cache)) delete require.cache[path];
+    const startSpan = (name) => (console.log(name), { isRecording: () => false });
+    require('@opentelemetry/api').trace.setGlobalTracerProvider({ getTracer: () => ({ startSpan }) });
+    await withTransaction(() => {});`);
+  expect(stdout).toBe('transaction\n');
+});

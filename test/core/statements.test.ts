@@ -13,6 +13,7 @@ const COMMITTING = `ALTER TABLE items ADD x INT; ALTER EVENT e DISABLE; ALTER US
   INSTALL PLUGIN p SONAME 'p'; UNINSTALL PLUGIN p; GRANT r TO u; REVOKE r FROM u; SET PASSWORD = 'x'; BEGIN; BEGIN WORK;
   START TRANSACTION; COMMIT; ROLLBACK; SAVEPOINT s; RELEASE SAVEPOINT s; XA START 'x'; LOCK TABLES items READ; UNLOCK TABLES;
   SET autocommit = 1; SET @@session.autocommit := ON; SET @a = 1, \`autocommit\` = 1; SET TRANSACTION READ ONLY;
+  SET SESSION ?? = ?; SET ?; SET NAMES utf8mb4, autocommit = 1; SET @a = IF(1, 2, 3), LOCAL autocommit = 1;
   ANALYZE TABLE items; CACHE INDEX items IN c; CHECK TABLE items; FLUSH TABLES; LOAD INDEX INTO CACHE items; OPTIMIZE TABLE items;
   REPAIR TABLE items; RESET REPLICA; START REPLICA; STOP REPLICA; CHANGE REPLICATION SOURCE TO SOURCE_PORT = 1;
   SET STATEMENT max_statement_time = 1 FOR TRUNCATE items`.split(/;\s+/);
@@ -21,7 +22,8 @@ const HARMLESS =
   `SELECT 'COMMIT'; SELECT 1 AS \`drop\`; (SELECT 1) UNION (SELECT 2); WITH a AS (SELECT 1) SELECT * FROM a;
   SHOW TABLES; EXPLAIN SELECT * FROM items; DO 0; UPDATE items SET n = 1; REPLACE INTO items (id) VALUES (2); CHECKSUM TABLE items;
   DELETE FROM items WHERE id = 3; CREATE TEMPORARY TABLE scratch (id INT); DROP TEMPORARY TABLE IF EXISTS scratch;
-  SET @autocommit = 1; SET @a = @@autocommit; SET @a = 'autocommit = 1'; PREPARE s FROM 'COMMIT'`.split(/;\s+/);
+  SET @autocommit = 1; SET @a = @@autocommit; SET @a = 'autocommit = 1'; PREPARE s FROM 'COMMIT';
+  SET @a = (SELECT COUNT(*) FROM items AS transaction)`.split(/;\s+/);
 
 /** The same statement as people and tools write it. */
 const disguised = (statements) =>

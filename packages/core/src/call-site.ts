@@ -12,9 +12,13 @@ export class CallSite {
   readonly #trace: { stack?: unknown } = {};
   #frames: string[] | undefined;
 
-  /** `entry` is the function that the application called. */
-  constructor(entry: (...args: never[]) => unknown) {
+  /** `entry` is the function that the application called. Each frame of `depth` costs about half a microsecond. */
+  constructor(entry: (...args: never[]) => unknown, depth = 10) {
+    const { stackTraceLimit } = Error;
+    // Through Reflect, which does not throw under --frozen-intrinsics.
+    Reflect.set(Error, 'stackTraceLimit', depth);
     Error.captureStackTrace(this.#trace, entry);
+    Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
   }
 
   /** The application's own frames, innermost first; failing that, whatever frames there are. */

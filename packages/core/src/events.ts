@@ -1,4 +1,5 @@
 import { inspect } from 'node:util';
+import { backgroundFrame, ownFrame, runIn } from './context.js';
 import type { Holder } from './snapshot.js';
 import { printable } from './text.js';
 
@@ -37,7 +38,7 @@ export function printEvent(event: TxboundEvent): void {
   console.error('txbound: %s', printable(event.message) + last);
 }
 
-/** Wraps the user's listener, so that its failure can neither break a transaction nor swallow the event. */
+/** Wraps the user's listener. It runs outside every transaction, and its failure does not swallow the event. */
 export function reportTo(listener: (event: TxboundEvent) => unknown): Report {
   const deliver = async (event: TxboundEvent): Promise<void> => {
     try {
@@ -47,7 +48,7 @@ export function reportTo(listener: (event: TxboundEvent) => unknown): Report {
       printEvent(event);
     }
   };
-  return (event) => void deliver(event);
+  return (event) => void runIn(backgroundFrame(ownFrame(), undefined), () => deliver(event));
 }
 
 export function printFailure(message: string, error: unknown): void {

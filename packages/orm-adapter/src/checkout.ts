@@ -40,10 +40,5 @@ export class Checkout extends Pin {
 }
 
 export function deepCallSite(entry: (...args: never[]) => unknown): CallSite {
-  const usual = Error.stackTraceLimit;
-  // Unlike an assignment, this does not throw where the intrinsics are frozen.
-  Reflect.set(Error, 'stackTraceLimit', Math.max(usual, STACK_DEPTH));
-  const callSite = new CallSite(entry);
-  Reflect.set(Error, 'stackTraceLimit', usual);
-  return callSite;
+  return new CallSite(entry, STACK_DEPTH);
 }

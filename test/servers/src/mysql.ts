@@ -44,7 +44,12 @@ export async function startOwnMysql({ engine = chosenEngine(), flags = [] }: Own
   const program = await serverProgram(engine);
   console.error(`Starting ${engine}...`);
   const folder = scratchFolder();
-  const storage = ['--no-defaults', `--datadir=${join(folder.path, 'data')}`, `--user=${userInfo().username}`];
+  const storage = [
+    '--no-defaults',
+    `--datadir=${join(folder.path, 'data')}`,
+    `--tmpdir=${folder.path}`,
+    `--user=${userInfo().username}`,
+  ];
   if (engine === 'mariadb') {
     await run('mariadb-install-db', [...storage, '--auth-root-authentication-method=normal', '--skip-test-db']);
   } else {

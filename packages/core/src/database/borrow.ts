@@ -223,7 +223,7 @@ export abstract class Borrow implements Borrower<Session> {
 
   #whoAndWhere(): Attributes {
     const { name = UNNAMED, id } = this.owner;
-    return Object.assign(ownerAttributes(name, id, this.frame.request), this.where());
+    return Object.assign(ownerAttributes(name, id, this.tag), this.where());
   }
 
   #note(statement: Statement, backslashEscapes: boolean): void {

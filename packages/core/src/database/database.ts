@@ -13,6 +13,7 @@ import { Statement } from '../mysql/statement.js';
 import { duration, invalid, label, limit, parseOptions, requireFunction } from '../options.js';
 import type { Snapshot } from '../snapshot.js';
 import { UNNAMED } from '../transaction/with-transaction.js';
+import { copyOf } from './copy-values.js';
 import { Lending } from './lending.js';
 import { Pin } from './pin.js';
 import { submit } from './submit.js';
@@ -176,12 +177,11 @@ export class Database {
     if (typeof text !== 'string') throw invalid(method, 'expected SQL text, or options with "sql"');
     if (typeof values === 'function') throw invalid(method, 'it takes no callback');
 
-    // A copy, because the statement may be sent after the caller has reused its array.
     const bound = values === undefined ? given?.values : values;
     // Not a spread: V8 gives each object a new shape when keys are added after one.
     const options = Object.assign({}, given, {
       sql: text,
-      values: (Array.isArray(bound) ? bound.slice() : bound) as QueryValues,
+      values: copyOf(bound) as QueryValues,
       timeout: undefined,
     });
     const maxAgeMs = given?.maxAgeMs ?? (given?.timeout || undefined);

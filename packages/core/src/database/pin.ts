@@ -50,7 +50,10 @@ export class Pin extends Borrow {
       void new Promise<void>((granted) => this.hold(granted, reject)).then(async () => {
         if (this.#ending) return;
         try {
-          resolve(await (owner.span ? owner.span.activate(start) : start()));
+          const result = await (owner.span ? owner.span.activate(start) : start());
+          // Whatever `fn` held on the session, such as a named lock, went with it.
+          if (this.session?.wire.lost) throw this.session.wire.lost;
+          resolve(result);
           this.release();
         } catch (error) {
           reject(error);
@@ -154,7 +157,7 @@ export class Pin extends Borrow {
       next.granted(this.session);
     }
     this.#serving = false;
-    if (this.#waiting.size > 0) this.session?.wire.hurry();
+    if (this.#waiting.size > 0 || this.#ending) this.session?.wire.hurry();
     if (this.#ending && !this.#user) this.#end(this.#ending);
   }
 

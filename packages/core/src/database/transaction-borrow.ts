@@ -3,7 +3,6 @@ import type { TxboundEvent } from '../events.js';
 import { Effect } from '../mysql/effects.js';
 import type { Job, Session } from '../mysql/session.js';
 import { SqlTransaction } from '../mysql/sql-transaction.js';
-import { Status } from '../mysql/wire.js';
 import type { Span } from '../telemetry/spans.js';
 import type { Outcome, Resource } from '../transaction/resource.js';
 import type { Scope } from '../transaction/scope.js';
@@ -60,7 +59,10 @@ export class TransactionBorrow extends Borrow implements Resource {
       },
     };
     if (typeof via === 'object') via.onAbandoned = leave;
-    scope.enter(statement.has(Effect.Writes));
+    // InnoDB can drop a lock with the savepoint that came before it, so a lock counts as a write.
+    scope.enter(
+      statement.has(Effect.Writes | Effect.Locks) || this.#transaction.plan.options.isolation === 'serializable',
+    );
 
     if (this.#sql && this.session) return this.#send(counted, this.#sql, this.session);
     this.#steps.push({ job: counted, run: (sql, session) => this.#send(counted, sql, session) });
@@ -129,8 +131,8 @@ export class TransactionBorrow extends Borrow implements Resource {
   }
 
   protected use(session: Session): void {
-    if (this.pin && session.wire.status & Status.InTransaction) {
-      const message = `${this.#transaction} cannot begin: one that was started by hand is open on the pinned connection. End that first.`;
+    if (this.pin && session.inManualTransaction) {
+      const message = `${this.#transaction} cannot begin: one that was started by hand, or by autocommit = 0, is open on the pinned connection. End that first.`;
       return this.turnedAway(new TxboundError('TX_PROPAGATION', message));
     }
     if (session.wire.lost) return this.turnedAway(session.wire.lost);

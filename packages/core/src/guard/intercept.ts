@@ -11,6 +11,7 @@ type Class = new (...args: unknown[]) => object;
 export function interceptCalls<T extends object>(root: T, intercept: Interceptor): T {
   const standIns = new WeakMap<object, object>();
   const originals = new WeakMap<object, object>();
+  const rootClass = isClass(root) ? root : undefined;
 
   function wrap(target: object): object {
     let wrapper = standIns.get(target);
@@ -22,6 +23,14 @@ export function interceptCalls<T extends object>(root: T, intercept: Interceptor
     return wrapper;
   }
 
+  /** A call's result is data, unless it is the client again, as from a chained call, or a new one from a factory. */
+  function guarded(result: unknown): unknown {
+    if (Object(result) !== result || originals.has(result as object)) return result;
+    const isClient =
+      typeof result === 'function' || standIns.has(result as object) || (rootClass && result instanceof rootClass);
+    return isClient ? wrap(result as object) : result;
+  }
+
   /** Methods and getters run on the real object, which is the one that has the private fields. */
   function proxyFor(target: object): object {
     const callable = typeof target === 'function';
@@ -30,10 +39,11 @@ export function interceptCalls<T extends object>(root: T, intercept: Interceptor
     const proxy = new Proxy(shell, {
       get(_, key) {
         const member: unknown = Reflect.get(target, key);
-        return isPartOfClient(member, key) ? wrap(member) : member;
+        if (isPartOfClient(member, key)) return wrap(member);
+        return isProtocolMethod(member, key) ? member.bind(target) : member;
       },
       apply: (_, receiver: object, args) =>
-        intercept(() => Reflect.apply(target as Callable, originals.get(receiver) ?? receiver, args)),
+        guarded(intercept(() => Reflect.apply(target as Callable, originals.get(receiver) ?? receiver, args))),
       construct: (_, args, newTarget) =>
         originals.get(newTarget) === target
           ? wrap(new (target as Class)(...args))
@@ -60,16 +70,26 @@ export function interceptCalls<T extends object>(root: T, intercept: Interceptor
         if (new.target === Guarded) return wrap(this);
       }
     }
-    for (const [base, guarded] of [
-      [Base.prototype as object, Guarded.prototype],
-      [Base, Guarded],
-    ] as const) {
-      for (const [key, method] of methodsOf(base)) {
-        // Static methods run on the base class, which is the one that has the static private fields.
-        const value = wrap(base === Base ? copyMetadata((method as Callable).bind(Base), method) : method);
-        Object.defineProperty(guarded, key, { value, writable: true, configurable: true });
-      }
+    const define = (owner: object, key: string, method: object): unknown =>
+      Object.defineProperty(owner, key, { value: wrap(method), writable: true, configurable: true });
+    for (const [key, method] of methodsOf(Base.prototype as object)) define(Guarded.prototype, key, method);
+
+    // Statics live and run on the base class, which is the one that has the static private fields.
+    for (const [key, method] of methodsOf(Base)) {
+      const onBase = (...args: unknown[]): unknown => {
+        const result = (method as Callable).apply(Base, args);
+        return (result as object | undefined)?.constructor === Promise
+          ? (result as Promise<unknown>).then(guarded)
+          : result;
+      };
+      define(Guarded, key, standIn(onBase, method as Callable));
     }
+    const owner = (receiver: unknown): unknown => (receiver === Guarded ? Base : receiver);
+    const statics = new Proxy(Base, {
+      get: (_, key, receiver): unknown => Reflect.get(Base, key, owner(receiver)),
+      set: (_, key, value, receiver) => Reflect.set(Base, key, value, owner(receiver)),
+    });
+    Object.setPrototypeOf(Guarded, statics);
     return standIn(Guarded, Base);
   }
 
@@ -82,14 +102,25 @@ export function interceptCalls<T extends object>(root: T, intercept: Interceptor
       (key in Function.prototype && member === Reflect.get(Function.prototype, key))
     )
       return false;
-    return !isClass(member) && !isData(member);
+    return !isErrorClass(member) && !isData(member);
   }
 
-  return (isClass(root) ? subclass(root) : wrap(root)) as T;
+  return (rootClass ? subclass(rootClass) : wrap(root)) as T;
 }
 
 function isClass(value: unknown): value is Class {
   return typeof value === 'function' && Function.prototype.toString.call(value).startsWith('class');
+}
+
+function isErrorClass(value: unknown): boolean {
+  return typeof value === 'function' && value.prototype instanceof Error;
+}
+
+/** One that the language calls, such as `toString` or `Symbol.asyncDispose`, where the client has its own. */
+function isProtocolMethod(member: unknown, key: string | symbol): member is Callable {
+  if (typeof member !== 'function' || key === 'constructor' || member === Reflect.get(Function.prototype, key))
+    return false;
+  return typeof key === 'symbol' || key in Object.prototype;
 }
 
 function isData(value: unknown): boolean {

@@ -39,8 +39,7 @@ export function optionsFromUrl(url: string): ConnectionOptions {
     'Expected mysql://user:password@host:3306/schema, with any of @ : / ? # % in the password percent-encoded';
   const parsed = URL.parse(url);
   // An unencoded / ? or # in a password moves the rest of it, and the @, out of the authority.
-  const misplaced =
-    parsed && (parsed.hash !== '' || (parsed.username === '' && url.includes('@')) || parsed.pathname.includes('@'));
+  const misplaced = parsed && (parsed.hash !== '' || (parsed.pathname + parsed.search).includes('@'));
   if (!parsed?.hostname || misplaced || !/^(?:mysql2?|mariadb):$/.test(parsed.protocol)) {
     throw bad(`"url" is not a MySQL URL. ${advice}`);
   }

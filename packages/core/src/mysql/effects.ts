@@ -15,9 +15,11 @@ export const Effect = {
   SessionOnly: 32,
   /** Shares the wire with nothing: it can change how later text is parsed, or makes the server ask for a file. */
   Alone: 64,
+  /** A read that may lock rows. */
+  Locks: 128,
 } as const;
 
-const { Writes, EndsTransaction, Opaque, Dirties, Spoils, SessionOnly, Alone } = Effect;
+const { Writes, EndsTransaction, Opaque, Dirties, Spoils, SessionOnly, Alone, Locks } = Effect;
 const READ = 0;
 const DDL = Writes | EndsTransaction | Alone;
 const SESSION = Dirties | SessionOnly | Alone;
@@ -50,6 +52,8 @@ const RULES = new Map<string, Rule>([
 ]);
 
 const MOST_MARKERS = 3;
+const ENDS_A_NAME = ['=', ':=', 'NAMES', 'CHARACTER', 'CHARSET'];
+const MAY_LOCK = /\b(?:UPDATE|SHARE)\b/i;
 const MAY_TOUCH_SESSION = /:=|get_lock/i;
 
 /**
@@ -73,7 +77,7 @@ export function effectsOf(sql: string): number {
       effects |= byKeyword | (worthScanning ? sessionEffects(new Lexer(sql, { ...reading, runs: () => true })) : 0);
     }
   }
-  return effects;
+  return !(effects & Writes) && MAY_LOCK.test(sql) ? effects | Locks : effects;
 }
 
 function keywordEffects(lexer: Lexer): number {
@@ -112,12 +116,12 @@ function assignment(lexer: Lexer): number {
   if (token === '@@') token = lexer.next();
   const global = token === 'GLOBAL' || token?.startsWith('PERSIST');
 
-  for (let previous = ','; token !== undefined; previous = token, token = lexer.next()) {
-    if (token === 'PASSWORD' && previous === ',') return DDL;
-    if (token === 'TRANSACTION' && !global) return CONTROL;
-    if (/^["`]?autocommit["`]?$/i.test(lexer.text)) {
-      token = lexer.next() ?? '';
-      if (token === '=' || token === ':=') return global ? DDL | Dirties : CONTROL;
+  // Only the names of the assignments matter, and a placeholder among them could be any name.
+  for (; token !== undefined; token = outermost(lexer, [',']) && lexer.next()) {
+    if (token === 'PASSWORD') return DDL;
+    for (; token !== undefined && !ENDS_A_NAME.includes(token); token = lexer.next()) {
+      if (token === 'TRANSACTION' && !global) return CONTROL;
+      if (/^(?:["`]?autocommit["`]?|[?:])$/i.test(lexer.text)) return global ? DDL | Dirties : CONTROL;
     }
   }
   return global ? Writes | Dirties | Alone : SESSION;

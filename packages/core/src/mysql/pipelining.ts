@@ -4,13 +4,17 @@
  * go at once, so those checks are lifted here.
  */
 import type { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
 import type { Connection } from 'mysql2';
 
 /** The most commands on the wire at once. */
 export const PIPELINE_DEPTH = 128;
 
+/** A stream that the user supplies, such as an SSH tunnel, need not be a socket. */
+type Transport = Duplex & Partial<Pick<Socket, 'ref' | 'unref' | 'bytesRead'>>;
+
 interface Internals {
-  readonly stream: Socket;
+  readonly stream: Transport;
   readonly serverStatus: number;
   readonly config: { pipelining: number; readonly compress: boolean };
   _acceptsPipelinedCommands(): boolean;
@@ -23,7 +27,7 @@ const HOOKS = ['_acceptsPipelinedCommands', '_canPipeline', '_formatForSqlMode',
 
 const internals = (connection: Connection): Internals => connection as unknown as Internals;
 
-export function socketOf(connection: Connection): Socket {
+export function socketOf(connection: Connection): Transport {
   return internals(connection).stream;
 }
 
@@ -39,7 +43,7 @@ export function enablePipelining(connection: Connection): boolean {
   // Set after the handshake, since the option would switch LOAD DATA LOCAL off. `Wire` sends LOAD alone.
   // Each execute() is two commands to mysql2.
   driver.config.pipelining = 2 * PIPELINE_DEPTH + 1;
-  driver._acceptsPipelinedCommands = hasCommandInFlight;
+  driver._acceptsPipelinedCommands = acceptsMore;
   driver._canPipeline = isReadyToSend;
   // No second rendering in case sql_mode changes while a statement is queued: nothing ahead of it can do that.
   driver._formatForSqlMode = noRendering;
@@ -58,8 +62,9 @@ export function inOneWrite(connection: Connection, queue: () => void): void {
   }
 }
 
-function hasCommandInFlight(this: { _command?: { next: unknown } | null }): boolean {
-  return Boolean(this._command?.next);
+/** After a change of character set that the server did not report, mysql2 must first ask for it. */
+function acceptsMore(this: { _command?: { next: unknown } | null; _clientCharsetUnknown?: boolean }): boolean {
+  return Boolean(this._command?.next) && !this._clientCharsetUnknown;
 }
 
 /** An execute must wait for the reply to its prepare. */

@@ -91,7 +91,7 @@ export class RowStream extends Readable {
 function overflow(): TxboundError {
   return new TxboundError(
     'STATEMENT_REFUSED',
-    'A statement was issued on a connection whose stream was still open, and the unread rows passed the buffer of ' +
+    'A stream was still open when its connection was needed for other work, and its unread rows passed the buffer of ' +
       '100,000 rows or 64 MiB. Read in pages with LIMIT, or stream outside the transaction.',
   );
 }

@@ -1,7 +1,7 @@
 import mysql from 'mysql2';
 import type { Assignments } from './connection-options.js';
 import { isConnectionLost } from './server-errors.js';
-import { Command, Order, Status, type Wire } from './wire.js';
+import { Command, Order, OWN_SQL, Status, type Wire } from './wire.js';
 
 /** What a new connection learns about its server and session. */
 export interface ServerFacts {
@@ -16,8 +16,8 @@ export interface ServerFacts {
   readonly writeTimeoutS: number;
   /** Corrections to the server's defaults, without which COMMIT or a plain write would mean something else. */
   readonly corrections: readonly string[];
-  /** What the handshake set up and a reset forgets. */
-  readonly handshakeState: readonly string[];
+  /** What the handshake set up and a reset forgets. Where it is unknown, a session cannot be reset. */
+  readonly handshakeState: readonly string[] | undefined;
 }
 
 // ProxySQL itself answers a bare SELECT CONNECTION_ID(). UUID_SHORT() starts with the server's id and start time.
@@ -31,6 +31,7 @@ export function request(wire: Wire, via: 'query' | 'ping' | 'reset', sql = ''): 
     // Every value as text, whatever the user's own options say.
     const options = {
       sql,
+      values: OWN_SQL,
       rowsAsArray: true,
       nestTables: false,
       typeCast: (field: { string(): unknown }) => field.string(),
@@ -88,5 +89,5 @@ const UNKNOWN_SERVER = {
   waitTimeoutS: 28_800,
   writeTimeoutS: 60,
   corrections: ['autocommit = 1'],
-  handshakeState: [],
+  handshakeState: undefined,
 } as const;

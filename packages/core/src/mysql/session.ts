@@ -61,6 +61,12 @@ export class Session {
     return this.settings.atRest ? Math.min(KEEP_ALIVE_MS, this.settings.restingSilenceS * 500) : LINGER_MS;
   }
 
+  /** Whether a pin's user has begun a transaction, or switched autocommit off. */
+  get inManualTransaction(): boolean {
+    const { status } = this.wire;
+    return (status & Status.InTransaction) !== 0 || (this.settings.autocommits && !(status & Status.Autocommit));
+  }
+
   async start(): Promise<void> {
     await this.#track();
     await this.settings.rest();
@@ -166,7 +172,7 @@ export class Session {
     const { wire, facts } = this;
     await request(wire, 'reset');
     this.settings.wereReset();
-    await assign(wire, [...facts.handshakeState, ...facts.corrections], this.#options.variables);
+    await assign(wire, [...(facts.handshakeState ?? []), ...facts.corrections], this.#options.variables);
     await this.#track();
     if (this.condition === 'dirty') this.condition = 'clean';
   }
@@ -177,6 +183,6 @@ export class Session {
   }
 
   #soil(): void {
-    if (this.condition === 'clean') this.condition = 'dirty';
+    if (this.condition === 'clean') this.condition = this.facts.handshakeState ? 'dirty' : 'spent';
   }
 }

@@ -113,7 +113,7 @@ export class SqlTransaction {
     const call = session.run(job, this.#comment, Order.Pipelined, (_command, ...reply) => (answer = reply));
     this.#procedures.add(call);
 
-    session.wire.send('RELEASE SAVEPOINT txbound_call', Order.Blocks, (error) => {
+    session.wire.send('RELEASE SAVEPOINT txbound_call', Order.Blocks | Order.Patient, (error) => {
       if (!error) this.#procedures.delete(call);
       if (!error || call.state === 'queued') return answer ? job.reply(...answer) : job.reply(error);
       const what =

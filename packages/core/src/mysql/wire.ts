@@ -5,8 +5,14 @@ import { isConnectionLost } from './server-errors.js';
 
 export const Status = { InTransaction: 0x1, Autocommit: 0x2, NoBackslashEscapes: 0x200, StateChanged: 0x4000 } as const;
 
-/** `Waits`: not sent until every earlier reply is in. `Blocks`: nothing follows until its own reply is in. */
-export const Order = { Pipelined: 0, Waits: 1, Blocks: 2, Alone: 3 } as const;
+/**
+ * `Waits`: not sent until every earlier reply is in. `Blocks`: nothing follows until its own reply is in. `Patient`:
+ * the reader of a stream ahead does not wait for it, so that stream keeps its back-pressure.
+ */
+export const Order = { Pipelined: 0, Waits: 1, Blocks: 2, Alone: 3, Patient: 4 } as const;
+
+/** The values of the library's own SQL, by which it gets past the user's `queryFormat`. */
+export const OWN_SQL: never[] = [];
 
 export type Reply = (error: Error | undefined, result?: unknown, fields?: FieldPacket[]) => void;
 
@@ -43,6 +49,11 @@ export class Wire {
   constructor(connection: Connection) {
     this.#connection = connection;
     this.#escaping = this.status & Status.NoBackslashEscapes;
+    const { queryFormat } = connection.config;
+    if (queryFormat) {
+      connection.config.queryFormat = (...args) =>
+        args[1] === OWN_SQL ? args[0] : queryFormat.apply(connection, args);
+    }
     connection.on('error', (error: Error) => this.destroy(error));
     connection.on('end', () => this.destroy(closedByServer()));
   }
@@ -81,7 +92,7 @@ export class Wire {
 
   /** Pushes SQL of the library's own. */
   send(sql: string, order: number, reply: Reply): Command {
-    return this.push(new Command('query', { sql }, order, reply));
+    return this.push(new Command('query', { sql, values: OWN_SQL }, order, reply));
   }
 
   /** Lets the commands that `pushAll` pushes share a packet. */
@@ -137,7 +148,7 @@ export class Wire {
       }
     }
     this.#pumping = false;
-    if (this.#first) this.hurry();
+    if (this.#first && (this.#first.next || !(this.#first.order & Order.Patient))) this.hurry();
   }
 
   #mayGo(command: Command): boolean {
@@ -151,7 +162,7 @@ export class Wire {
    * returns. Wrong escaping is SQL injection, so a changed flag is believed only after the server has recomputed it.
    */
   #confirmEscaping(): Command {
-    return new Command('query', { sql: 'SET sql_mode = @@sql_mode' }, Order.Alone, (error) => {
+    return new Command('query', { sql: 'SET sql_mode = @@sql_mode', values: OWN_SQL }, Order.Alone, (error) => {
       if (error) this.destroy(error);
       else this.#escaping = this.status & Status.NoBackslashEscapes;
     });
@@ -160,7 +171,7 @@ export class Wire {
   #transmit(command: Command): void {
     const connection = this.#connection;
     // Only a command in flight keeps the process alive.
-    if (this.#inFlight.push(command) === 1) socketOf(connection).ref();
+    if (this.#inFlight.push(command) === 1) socketOf(connection).ref?.();
     command.state = 'sent';
     const answer = (error?: Error | null, result?: unknown, fields?: FieldPacket[]): void =>
       this.#answered(command, error ?? undefined, result, fields);
@@ -182,7 +193,7 @@ export class Wire {
     let failure: Error | undefined;
     rows.attach({
       get bytesRead() {
-        return socket.bytesRead;
+        return socket.bytesRead ?? 0;
       },
       pause: () => connection.pause(),
       resume: () => connection.resume(),
@@ -211,7 +222,7 @@ export class Wire {
     }
     if (this.lost) return;
     this.#pump();
-    if (!this.busy) socketOf(this.#connection).unref();
+    if (!this.busy) socketOf(this.#connection).unref?.();
   }
 }
 

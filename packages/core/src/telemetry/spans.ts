@@ -1,12 +1,20 @@
 import { context, createContextKey, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
-import type { Attributes, Context, Span as OtelSpan } from '@opentelemetry/api';
+import type { Attributes, Context, Span as OtelSpan, Tracer, TracerProvider } from '@opentelemetry/api';
 import { withoutContext, type Request } from '../context.js';
 import { errorType } from '../errors.js';
 
 export type { Attributes };
 
-const tracer = trace.getTracer('txbound');
 const SUPPRESS_TRACING = createContextKey('OpenTelemetry SDK Context Key SUPPRESS_TRACING');
+
+let current: { provider: TracerProvider; tracer: Tracer } | undefined;
+
+/** A tracer that was taken at import would miss an SDK that registers through another copy of the API. */
+function currentTracer(): Tracer {
+  const provider = trace.getTracerProvider();
+  if (current?.provider !== provider) current = { provider, tracer: provider.getTracer('txbound') };
+  return current.tracer;
+}
 
 /**
  * A span that is being recorded. Where none is, callers hold `undefined`, and `span?.` skips the work of making
@@ -27,7 +35,7 @@ export class Span {
   }
 
   static #under(parent: Context, name: string, kind: 'client' | 'internal'): Span | undefined {
-    const span = tracer.startSpan(name, kind === 'client' ? CLIENT : undefined, parent);
+    const span = currentTracer().startSpan(name, kind === 'client' ? CLIENT : undefined, parent);
     return span.isRecording() ? new Span(span, parent) : undefined;
   }
 

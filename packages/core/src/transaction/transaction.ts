@@ -12,6 +12,8 @@ import type { TransactionOptions } from './options.js';
 import type { Outcome, Resource } from './resource.js';
 import { Scope } from './scope.js';
 
+const MOST_EARLY_EVENTS = 100;
+
 /** What every attempt of one `withTransaction` call shares. */
 export interface Plan {
   readonly name: string;
@@ -85,7 +87,7 @@ export class Transaction {
 
   /** Sets the age limit, unless there is one already: the transaction's own comes before its database's. */
   boundAge(maxAgeMs: number): void {
-    if (this.maxAgeMs !== undefined) return;
+    if (this.maxAgeMs !== undefined || this.state.is !== 'open') return;
     this.maxAgeMs = maxAgeMs;
     const leftMs = this.startedAt + maxAgeMs - performance.now();
     if (leftMs <= 0) this.expire(maxAgeMs);
@@ -100,7 +102,8 @@ export class Transaction {
   /** An event goes to the database's listener, so one that comes before the first statement waits for it. */
   report(event: TxboundEvent): void {
     if (this.resource) this.resource.report(event);
-    else if (this.state.is === 'open') (this.#earlyEvents ??= []).push(event);
+    else if (this.state.is === 'open' && (this.#earlyEvents ??= []).length < MOST_EARLY_EVENTS)
+      this.#earlyEvents.push(event);
     else printEvent(event);
   }
 
@@ -189,13 +192,16 @@ export class Transaction {
     this.state = { is: 'failed', error };
     const rollback = this.rollBack(reason ?? this.closed());
     this.#markFailed(error);
-    void rollback.then(() => this.#finish(inDoubt ? 'unknown' : 'rolled back'));
+    const finished = rollback.then(() => this.#finish(inDoubt ? 'unknown' : 'rolled back'));
+    // Its hooks start a moment after its connection is returned.
+    this.resource?.waitFor(finished);
     return error;
   }
 
   #markFailed(error: unknown): void {
     this.state = { is: 'failed', error };
-    TransactionInfo.abort(this.info, error);
+    // In its own scope, so that a listener's statements are refused, and join no transaction of whoever ended this one.
+    runIn({ ...this.frame, scope: this.root }, () => TransactionInfo.abort(this.info, error));
   }
 
   #unknown(why: string, cause: unknown): TxboundError {

@@ -8,6 +8,9 @@ import { enterScope } from './propagation.js';
 /** The name of a transaction or pinned connection that has neither a `name` option nor a named function. */
 export const UNNAMED = '(unnamed)';
 
+/** The application calls `withTransaction` itself, or through a helper or two. */
+const CALLER_DEPTH = 3;
+
 type AlwaysInside = TransactionOptions & { propagation?: 'required' | 'nested' | 'requires-new' | 'mandatory' };
 
 /**
@@ -23,7 +26,8 @@ export function withTransaction<T>(fn: (tx: never) => T | PromiseLike<T>, given?
   try {
     requireFunction(fn, 'withTransaction');
     const options = parseTransactionOptions(given, 'withTransaction');
-    const plan = { name: options.name ?? (fn.name || UNNAMED), options, callSite: new CallSite(withTransaction) };
+    const callSite = new CallSite(withTransaction, CALLER_DEPTH);
+    const plan = { name: options.name ?? (fn.name || UNNAMED), options, callSite };
     return enterScope(plan, fn as (tx: TransactionInfo | undefined) => T | PromiseLike<T>);
   } catch (error) {
     return Promise.reject(error);
