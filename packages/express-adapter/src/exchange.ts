@@ -32,13 +32,15 @@ class ErrorStatus extends Error {
   override name = 'ErrorStatus';
 }
 
-const exchanges = new WeakMap<Transaction, Exchange>();
+// Not a WeakMap, whose entries would carry every request into the old generation.
+const EXCHANGE = Symbol('txbound.exchange');
+type Marked = Response & { [EXCHANGE]?: Exchange };
 
 /** One request in one transaction: decides when that ends, and what the client then gets. */
 export class Exchange {
   readonly #endpoint: Endpoint;
   readonly #req: Request;
-  readonly #res: Response;
+  readonly #res: Marked;
   readonly #next: NextFunction;
   /** `sendFile`, `render` and `format` report their errors to this one. */
   readonly #routerNext: Request['next'];
@@ -58,10 +60,9 @@ export class Exchange {
   #proceed: (() => void) | undefined;
 
   /** The exchange whose handler is calling, if it is at work on `res`. */
-  static runningOn(res: Response): Exchange | undefined {
-    const transaction = ownFrame().scope?.transaction;
-    const exchange = transaction && exchanges.get(transaction);
-    return exchange && exchange.#res === res ? exchange : undefined;
+  static runningOn(res: Marked): Exchange | undefined {
+    const exchange = res[EXCHANGE];
+    return exchange && exchange.#transaction === ownFrame().scope?.transaction ? exchange : undefined;
   }
 
   constructor(endpoint: Endpoint, req: Request, res: Response, next: NextFunction) {
@@ -99,7 +100,7 @@ export class Exchange {
 
   async #work(): Promise<void> {
     this.#transaction = currentFrame().scope!.transaction;
-    exchanges.set(this.#transaction, this);
+    this.#res[EXCHANGE] = this;
     await new Promise<void>((resolve, reject) => {
       this.#commit = resolve;
       this.#rollBack = reject;

@@ -1,13 +1,15 @@
 import type { Request, RequestHandler } from 'express';
 import { withRequest, type RequestOptions } from 'txbound';
 import { requestIdOf } from '../../core/dist/internal.js';
+import { useHashTables } from './hash-tables.js';
 import { routeName } from './route-name.js';
 
 const NAMES = Symbol('txbound.names');
 
 /** Names each request by its route pattern and request id, for tags, spans and fair share. Opens no transaction. */
 export function requestContext(): RequestHandler {
-  return function requestContext(req, _res, next) {
+  return function requestContext(req, res, next) {
+    useHashTables(req, res);
     withRequest(namesOf(req), next);
   };
 }

@@ -2,6 +2,7 @@ import type { Request, RequestHandler } from 'express';
 import { withRequest, type TransactionOptions } from 'txbound';
 import { CallSite, invalid, parseTransactionOptions, requireFunction } from '../../core/dist/internal.js';
 import { Exchange, type Endpoint } from './exchange.js';
+import { useHashTables } from './hash-tables.js';
 import { namesOf } from './request-context.js';
 
 export interface TransactionalOptions extends Omit<TransactionOptions, 'propagation' | 'retries'> {
@@ -46,6 +47,7 @@ export function transactional(handler: RequestHandler, given: TransactionalOptio
   return function transactional(req, res, next) {
     const running = Exchange.runningOn(res);
     if (running) return running.join(endpoint, next);
+    useHashTables(req, res);
     withRequest(namesOf(req), () => new Exchange(endpoint, req, res, next).run());
   };
 }
