@@ -467,6 +467,20 @@ describe.each(VERSIONS)('Nest %i', (major, nest) => {
       expect(await t.ids()).toEqual([1]);
     });
 
+    test('a resolver, called as GraphQL calls it, fails without SQL', async () => {
+      const app = await start({ imports: [database()], providers: [Items] });
+      const items = app.get(Items);
+      const resolver = { resolve: () => items.add(1, 1) };
+      const resolve = app
+        .get(nest.ExternalContextCreator)
+        .create(resolver, resolver.resolve, 'resolve', ...Array(5), 'graphql');
+      expect((await failure(resolve())).getResponse()).toEqual({
+        statusCode: 500,
+        code: 'DATABASE_ERROR',
+        message: 'Internal Server Error',
+      });
+    });
+
     test('withRequest names a job', async () => {
       const items = (await start({ imports: [database()], providers: [Items] })).get(Items);
       const holder = await withRequest({ route: 'queue emails', requestId: 'job-7' }, () => items.add(1));
