@@ -386,6 +386,15 @@ describe.each(libraries)('$name', ({ name, bind }) => {
       expect(await mysql.ids()).toEqual([1]);
     });
 
+    test('its own transaction has no guard and no hooks', async () => {
+      const q = await open();
+      await q.transaction(async (t) => {
+        await t.insert(1);
+        expect(await slowDependency('payments', async () => 'called')()).toBe('called');
+        expect(() => afterCommit(() => {})).toThrow('Call it inside withTransaction()');
+      });
+    });
+
     test('its own transaction is tagged', async () => {
       const proxy = await mysql.proxy();
       const q = await open({ url: proxy.url });

@@ -2,11 +2,12 @@ import 'reflect-metadata';
 import { Injectable } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { InjectRepository, TypeOrmModule } from '@nestjs/typeorm';
-import { afterCommit, Transactional } from 'txbound';
+import { afterCommit } from 'txbound';
+import { getDatabaseToken, Transactional, TxboundModule } from 'txbound/nest';
 import { typeormDriver } from 'txbound/orm';
 import { Column, Entity, PrimaryColumn, PrimaryGeneratedColumn, type Repository } from 'typeorm';
 import { afterEach, beforeEach, expect, test } from 'vitest';
-import { eventually, failure, useDatabase } from '../support/database.js';
+import { eventually, failure, mode, useDatabase } from '../support/database.js';
 
 const mysql = useDatabase();
 
@@ -65,11 +66,10 @@ beforeEach(async () => {
   await mysql.rows('INSERT INTO items VALUES (1, 3), (2, 1), (3, 0)');
   app = await Test.createTestingModule({
     imports: [
-      TypeOrmModule.forRoot({
-        type: 'mysql',
-        driver: typeormDriver(mysql.open({ poolSize: 4 })),
-        autoLoadEntities: true,
-        synchronize: true,
+      TxboundModule.forRoot({ url: mysql.schema.url, poolSize: 4, mode }),
+      TypeOrmModule.forRootAsync({
+        inject: [getDatabaseToken()],
+        useFactory: (db) => ({ type: 'mysql', driver: typeormDriver(db), autoLoadEntities: true, synchronize: true }),
       }),
       TypeOrmModule.forFeature([Item, Order]),
     ],

@@ -11,6 +11,7 @@ export { within } from './waiting.js';
 // For txbound/orm, whose callers take connections and begin transactions by hand.
 export { CallSite } from './call-site.js';
 export { currentFrame, runIn, type Frame } from './context.js';
+export { copyOf } from './database/copy-values.js';
 export { internalsOf, type DatabaseInternals } from './database/database.js';
 export { Pin } from './database/pin.js';
 export { acceptingScope, submit } from './database/submit.js';

@@ -2,6 +2,7 @@ import { TxboundError } from 'txbound';
 import {
   acceptingScope,
   checkJoin,
+  copyOf,
   currentFrame,
   Effect,
   Pin,
@@ -84,7 +85,7 @@ export class Handle {
       // It belongs to the transaction that is rolling back, and must not run outside that.
       if (this.#rollingBack && !control) throw transactionEnded();
       if (control?.is === 'begin') this.#rollingBack = false;
-      const kept = { ...call, values: Array.isArray(call.values) ? call.values.slice() : call.values };
+      const kept = { ...call, values: copyOf(call.values) };
       return this.#backlog.defer(() => this.#dispatch(kept, statement, control));
     } catch (error) {
       return Promise.reject(error);

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { escape, type Pool, type PoolOptions, type QueryOptions } from 'mysql2';
 import type { Database } from 'txbound';
-import { invalid, optionsFromUrl, quoted } from '../../core/dist/internal.js';
+import { copyOf, invalid, optionsFromUrl, quoted } from '../../core/dist/internal.js';
 import { poolOf } from './pool.js';
 import { Sender, type Call } from './sender.js';
 
@@ -119,7 +119,7 @@ function valueAdapter(theirs: PoolOptions, ours: PoolOptions | undefined): (call
   return ({ via, sql, values }) => ({
     via,
     sql: typeof sql === 'string' ? { sql, ...options } : Object.assign({}, options, sql),
-    values: allWritten(values),
+    values: allWritten(copyOf(values)),
   });
 }
 
