@@ -46,8 +46,8 @@ const positive = (text: string): number =>
 void program
   .name('npm run bench --')
   .addArgument(new Argument('[suites...]').choices(Object.keys(SUITES)).default(Object.keys(SUITES)))
-  .option('--seconds <number>', 'the length of one repeat', positive, 1)
-  .option('--repeats <number>', 'how many times each subject takes its turn', positive, 3)
+  .option('--seconds <number>', 'the length of one repeat', positive, 0.6)
+  .option('--repeats <number>', 'how many times each subject takes its turn', positive, 5)
   .option('--subjects <pattern>', 'run only these', pattern, /./)
   .option('--workloads <pattern>', 'run only these', pattern, /./)
   .option('--chart <file>', "draw the network suite's ratios as SVG")

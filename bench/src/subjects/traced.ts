@@ -1,11 +1,17 @@
+import assert from 'node:assert';
 import { MySQL2Instrumentation } from '@opentelemetry/instrumentation-mysql2';
 import { NodeSDK, tracing } from '@opentelemetry/sdk-node';
 import type { Client } from '../subject.js';
 
 /** Every span is recorded and batched, and then dropped, so that no exporter's cost is counted. */
 export function open(url: string, library: 'txbound' | 'mysql2'): Client {
+  let exported = 0;
+  process.on('disconnect', () => assert(exported > 0, 'no span was recorded'));
   const exporter: tracing.SpanExporter = {
-    export: (_spans, done) => done({ code: 0 }),
+    export(spans, done) {
+      exported += spans.length;
+      done({ code: 0 });
+    },
     shutdown: () => Promise.resolve(),
   };
   new NodeSDK({

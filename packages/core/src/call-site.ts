@@ -2,7 +2,8 @@ import { resolve, sep } from 'node:path';
 
 const PACKAGES = resolve(__dirname, '../..') + sep;
 const BUILD_OUTPUT = `${sep}dist${sep}`;
-const NOT_THE_APPLICATION = /[\\/]node_modules[\\/]|(?:^|[( ])node:|<anonymous>\)?$|\(index \d+\)$/;
+const A_DEPENDENCY = /[\\/]node_modules[\\/]/;
+const NODE_ITSELF = /(?:^|[( ])node:|<anonymous>\)?$|\(index \d+\)$/;
 
 /** Where the application called the library. Capturing is cheap; the text is made only if someone asks. */
 export class CallSite {
@@ -21,14 +22,15 @@ export class CallSite {
     Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
   }
 
-  /** The application's own frames, innermost first; failing that, whatever frames there are. */
+  /** The application's own frames, innermost first; failing that, those of its dependencies. */
   get frames(): readonly string[] {
     if (this.#frames) return this.#frames;
     const all = String(this.#trace.stack)
       .split('\n')
       .slice(1)
-      .map((line) => line.replace(/^\s*at (?:async )?/, ''));
-    const own = all.filter((frame) => !NOT_THE_APPLICATION.test(frame) && !isLibrary(frame));
+      .map((line) => line.replace(/^\s*at (?:async )?/, ''))
+      .filter((frame) => !isLibrary(frame) && !NODE_ITSELF.test(frame));
+    const own = all.filter((frame) => !A_DEPENDENCY.test(frame));
     return own.length > 0 ? (this.#frames = own) : (this.fallback?.frames ?? all);
   }
 

@@ -30,7 +30,7 @@ export class Handle {
   /** The frame in which it was taken. */
   readonly #home: Frame;
   /** Its own checkout, or the pin of `withConnection`. Undefined if it was taken inside a transaction. */
-  readonly #pin: Pin | undefined;
+  #pin: Pin | undefined;
   readonly #backlog = new Backlog();
   /** Why it takes no more work: `released`, or the error that its connection was taken away with. */
   #end: 'released' | Error | undefined;
@@ -99,14 +99,17 @@ export class Handle {
     this.#inTurn(() => {
       this.#transaction?.abandon(new TxboundError('TX_CLOSED', RELEASED_OPEN));
       if (this.#pin instanceof Checkout) this.#pin.release();
+      // Kysely keeps each connection in a WeakMap, which carries whatever it holds into the old generation.
+      this.#pin = this.#transaction = undefined;
     });
   }
 
   /** Like `release`, but stops what is running on a connection of its own. */
   destroy(): void {
     if (this.#end) return;
+    const pin = this.#pin;
     this.release();
-    if (this.#pin instanceof Checkout) this.#pin.interrupt(new TxboundError('TX_ABORTED', DESTROYED));
+    if (pin instanceof Checkout) pin.interrupt(new TxboundError('TX_ABORTED', DESTROYED));
   }
 
   #inTurn(step: () => void): void {

@@ -36,6 +36,7 @@ export abstract class Borrow implements Borrower<Session> {
   readonly lending: Lending;
   readonly share: string;
   readonly above: readonly Borrow[];
+  ticket: Borrower<Session>['ticket'];
   /** Set while it waits for the pool. */
   waitingSince: number | undefined;
   /** Kept after the session is given back. */
@@ -218,7 +219,8 @@ export abstract class Borrow implements Borrower<Session> {
   }
 
   protected where(): Attributes {
-    return { ...this.lending.server, 'db.mysql.thread_id': this.threadId };
+    // Not a spread: V8 gives each object a new shape when keys are added after one.
+    return Object.assign({ 'db.mysql.thread_id': this.threadId }, this.lending.server);
   }
 
   #whoAndWhere(): Attributes {

@@ -12,6 +12,9 @@ import type { Lending } from './lending.js';
 import { StatementBorrow } from './statement-borrow.js';
 import { TransactionBorrow } from './transaction-borrow.js';
 
+/** A plain statement's text says most of what deeper frames would. */
+const STATEMENT_DEPTH = 2;
+
 /**
  * Sends a job on its way: into the caller's transaction, or to a borrow of its own. Throws if it is refused, and
  * otherwise returns whether it joined a transaction. `entry` is the method that the application called.
@@ -31,7 +34,13 @@ export function submit(
   const pin = Borrow.pinFor(frame, lending);
   const limitMs = maxAgeMs ?? (pin ? Infinity : lending.config.maxAgeMs);
   if (!pin) refuseIfPointless(job);
-  new StatementBorrow(lending, frame, job, limitMs, pin?.sharedCallSite ?? new CallSite(entry)).start();
+  new StatementBorrow(
+    lending,
+    frame,
+    job,
+    limitMs,
+    pin?.sharedCallSite ?? new CallSite(entry, STATEMENT_DEPTH),
+  ).start();
   return false;
 }
 

@@ -14,7 +14,7 @@ export interface RowSource {
 
 /** The rows of one statement, with back-pressure. */
 export class RowStream extends Readable {
-  /** Called for each row that arrives. */
+  /** Called as rows arrive, at most once a millisecond. */
   onProgress: (() => void) | undefined;
   /** Called if the stream is destroyed before its statement has ended. The remaining rows are discarded. */
   onAbandoned: (() => void) | undefined;
@@ -24,6 +24,7 @@ export class RowStream extends Readable {
   #source: RowSource | undefined;
   #paused = false;
   #finished = false;
+  #progressAt = 0;
   /** The source's byte count when back-pressure was lifted. */
   #hurriedAt: number | undefined;
 
@@ -34,6 +35,8 @@ export class RowStream extends Readable {
   }
 
   override emit(event: string | symbol, ...args: unknown[]): boolean {
+    // `read` emits each row as data, heard or not.
+    if (event === 'data' && this.listenerCount(event) === 0) return false;
     return this.#context.runInAsyncScope(super.emit, this, event, ...args);
   }
 
@@ -49,7 +52,7 @@ export class RowStream extends Readable {
 
   receive(row: unknown): void {
     if (this.destroyed || !this.#source) return;
-    this.onProgress?.();
+    this.#noteProgress();
     if (this.push(row) || this.destroyed) return;
     if (this.#hurriedAt === undefined) {
       this.#paused = true;
@@ -85,6 +88,12 @@ export class RowStream extends Readable {
     if (!this.#finished) this.onAbandoned?.();
     this._read();
     done(error);
+  }
+
+  #noteProgress(): void {
+    const now = Date.now();
+    if (now !== this.#progressAt) this.onProgress?.();
+    this.#progressAt = now;
   }
 }
 

@@ -23,7 +23,7 @@ export interface Characteristics {
  */
 export class SqlTransaction {
   /** Procedures that were queued and are not yet known to have left the transaction intact. */
-  readonly #procedures = new Set<Command>();
+  readonly #procedures: Command[] = [];
   readonly #session: Session;
   readonly #tag: Tag;
   readonly #comment: string;
@@ -41,7 +41,7 @@ export class SqlTransaction {
   }
 
   get inDoubt(): boolean {
-    return this.#procedures.size > 0 && [...this.#procedures].some(({ state }) => state !== 'queued');
+    return this.#procedures.some(({ state }) => state !== 'queued');
   }
 
   begin({ isolation, readOnly, consistentSnapshot }: Characteristics): void {
@@ -111,10 +111,10 @@ export class SqlTransaction {
     let answer: Parameters<Reply> | undefined;
     this.#send('SAVEPOINT txbound_call', Order.Waits);
     const call = session.run(job, this.#comment, Order.Pipelined, (_command, ...reply) => (answer = reply));
-    this.#procedures.add(call);
+    this.#procedures.push(call);
 
     session.wire.send('RELEASE SAVEPOINT txbound_call', Order.Blocks | Order.Patient, (error) => {
-      if (!error) this.#procedures.delete(call);
+      if (!error) this.#procedures.splice(this.#procedures.indexOf(call), 1);
       if (!error || call.state === 'queued') return answer ? job.reply(...answer) : job.reply(error);
       const what =
         call.state === 'answered' ? 'ended the transaction' : 'was cut off, and may have ended the transaction';

@@ -177,11 +177,10 @@ export class Wire {
       this.#answered(command, error ?? undefined, result, fields);
     const { via, options } = command;
     try {
-      if (via === 'query' && isBare(options)) connection.query(options.sql, options.values, answer);
-      else if (via === 'query') connection.query(options, answer);
-      else if (via === 'execute') connection.execute(options, answer);
-      else if (typeof via === 'string') connection[via](answer);
-      else this.#stream(options, via, answer);
+      if (typeof via === 'object') this.#stream(options, via, answer);
+      else if (via === 'ping' || via === 'reset') connection[via](answer);
+      else if (isBare(options)) connection[via as 'query'](options.sql, options.values, answer);
+      else connection[via as 'query'](options, answer);
     } catch (error) {
       answer(error as Error);
     }

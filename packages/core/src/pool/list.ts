@@ -27,7 +27,10 @@ export class List<T> {
   }
 
   /** `link` must be in this list. */
-  remove({ previous, next }: Link<T>): void {
+  remove(link: Link<T>): void {
+    const { previous, next } = link;
+    // A dead link in the old generation would keep its successors, and theirs, alive until a full collection.
+    link.previous = link.next = undefined;
     if (previous) previous.next = next;
     else this.#head = next;
     if (next) next.previous = previous;

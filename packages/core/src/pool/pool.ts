@@ -13,6 +13,8 @@ export interface Borrower<R> {
   readonly share: string;
   /** Borrowers that cannot finish until this one has. */
   readonly above: readonly Borrower<R>[];
+  /** For the pool alone. In a Map, each discarded table would carry its borrowers into the old generation. */
+  ticket?: Ticket<Loan<R>> | undefined;
   /** Whether it would rather have this resource than another. */
   suits(resource: R): boolean;
   granted(resource: R): void;
@@ -41,7 +43,6 @@ export class Pool<R extends Resource> {
   readonly #options: PoolOptions<R>;
   readonly #stock: Stock<R>;
   readonly #queue = new FairQueue<Loan<R>>();
-  readonly #tickets = new Map<Borrower<R>, Ticket<Loan<R>>>();
   readonly #holders: Loan<R>[] = [];
   #dispatching = false;
 
@@ -66,7 +67,7 @@ export class Pool<R extends Resource> {
     for (const holder of above) holder.waitingBelow++;
     const loan: Loan<R> = { borrower, above, waitingBelow: 0, slot: undefined, deadline: undefined };
     const ticket = this.#queue.join(loan, fairShare ? borrower.share : '', above.length > 0, performance.now());
-    this.#tickets.set(borrower, ticket);
+    borrower.ticket = ticket;
 
     this.#dispatch();
     if (!ticket.place) return;
@@ -78,9 +79,9 @@ export class Pool<R extends Resource> {
 
   /** Takes back the borrower's resource, or its place in the queue. A second call does nothing. */
   release(borrower: Borrower<R>): void {
-    const ticket = this.#tickets.get(borrower);
+    const { ticket } = borrower;
     if (!ticket) return;
-    this.#tickets.delete(borrower);
+    borrower.ticket = undefined;
     this.#queue.leave(ticket);
     const loan = ticket.value;
     if (!loan.slot) return stopWaiting(loan);
@@ -145,8 +146,10 @@ export class Pool<R extends Resource> {
   #openFailed(error: unknown): void {
     if (this.#stock.open > 0 || this.#stock.preparing > 0) return;
     if (this.#stock.everOpened && !this.#options.isPermanent(error)) return;
-    for (const ticket of [...this.#tickets.values()])
-      this.#refuse(ticket, { reason: 'unavailable', error, final: true });
+    for (let left = this.#queue.waiting; left > 0; left--) {
+      const ticket = this.#queue.next(Infinity, performance.now());
+      if (ticket) this.#refuse(ticket, { reason: 'unavailable', error, final: true });
+    }
   }
 
   #whyLate(): Refusal {

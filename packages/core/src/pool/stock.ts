@@ -50,7 +50,7 @@ export class Stock<R extends Resource> {
   readonly #onOpenFailed: (error: unknown) => void;
   /** Most recently used last, so that the rest can time out. */
   #idle: Slot<R>[] = [];
-  readonly #taken = new Set<Slot<R>>();
+  readonly #taken: Slot<R>[] = [];
   readonly #refreshing = new Set<Slot<R>>();
   readonly #opening = new Set<Promise<void>>();
   readonly #closing = new Set<Promise<void>>();
@@ -68,7 +68,7 @@ export class Stock<R extends Resource> {
   }
 
   get taken(): number {
-    return this.#taken.size;
+    return this.#taken.length;
   }
 
   get preparing(): number {
@@ -77,7 +77,7 @@ export class Stock<R extends Resource> {
 
   /** Resources that exist, in any state. */
   get open(): number {
-    return this.#idle.length + this.#taken.size + this.#refreshing.size;
+    return this.#idle.length + this.#taken.length + this.#refreshing.size;
   }
 
   /** An idle resource that can be trusted without a check, preferably one that `suits`. */
@@ -92,12 +92,12 @@ export class Stock<R extends Resource> {
     }
     if (chosen === -1) return undefined;
     const slot = (chosen === this.#idle.length - 1 ? this.#idle.pop() : this.#idle.splice(chosen, 1)[0]) as Slot<R>;
-    this.#taken.add(slot);
+    this.#taken.push(slot);
     return slot;
   }
 
   putBack(slot: Slot<R>, now: number): void {
-    this.#taken.delete(slot);
+    this.#taken.splice(this.#taken.indexOf(slot), 1);
     slot.usedAt = slot.provenAt = now;
     if (slot.resource.condition === 'dirty' && now < slot.retireAt) this.#refresh(slot);
     else this.#shelve(slot, now);

@@ -97,7 +97,7 @@ export class PoolMetrics {
   }
 
   transaction(durationMs: number, outcome: string): void {
-    this.#instruments?.transaction.record(durationMs / 1000, { ...this.#pool, 'txbound.outcome': outcome });
+    this.#instruments?.transaction.record(durationMs / 1000, { 'txbound.outcome': outcome, ...this.#pool });
   }
 
   statement(durationMs: number, server: Attributes, statement: { readonly operation: string }, error: unknown): void {

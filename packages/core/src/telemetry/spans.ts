@@ -22,11 +22,17 @@ function currentTracer(): Tracer {
  */
 export class Span {
   readonly #span: OtelSpan;
-  readonly #context: Context;
+  readonly #parent: Context;
+  #ownContext: Context | undefined;
 
   private constructor(span: OtelSpan, parent: Context) {
     this.#span = span;
-    this.#context = trace.setSpan(parent, span);
+    this.#parent = parent;
+  }
+
+  /** Made on demand, since most spans have no children. */
+  get #context(): Context {
+    return (this.#ownContext ??= trace.setSpan(this.#parent, this.#span));
   }
 
   /** A child of the caller's active span. */
