@@ -35,6 +35,13 @@ describe('Kysely', () => {
     expect(await mysql.ids()).toEqual([1, 2]);
   });
 
+  test('connection() may hold a named lock for other work, or give up on one that is taken', async () => {
+    const k = open();
+    const lock = async (on) => (await sql`SELECT GET_LOCK(DATABASE(), 0) AS got`.execute(on)).rows[0].got;
+    const got = await k.connection().execute(async (on) => [await lock(on), await k.connection().execute(lock)]);
+    expect(got).toEqual([1, 0]);
+  });
+
   test('onCreateConnection is in force for every query', async () => {
     const onCreateConnection = (connection) => connection.executeQuery(sql`SET time_zone = '+03:00'`.compile(k));
     const k = open({ poolSize: 1 }, { onCreateConnection });

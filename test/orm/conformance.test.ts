@@ -273,6 +273,18 @@ describe.each(libraries)('$name', ({ name, bind }) => {
       expect(await mysql.ids()).toEqual([1]);
     });
 
+    test('a lone statement that its release would undo is refused', async () => {
+      const orm = await open({ poolSize: 1 });
+      const lone = ['SET foreign_key_checks = 0', 'BEGIN', 'LOCK TABLES items WRITE', 'SELECT GET_LOCK(DATABASE(), 0)'];
+      for (const sql of lone) expect([sql, await codeOf(orm.raw(sql))]).toEqual([sql, 'STATEMENT_REFUSED']);
+      await withTransaction(() => orm.raw('SET @mark = 1'));
+      await orm.transaction((trx) => trx.raw('SET @mark = 1'));
+      await orm.transaction(() => {});
+      await db.withConnection(() => orm.raw('SET @mark = 1'));
+      await orm.insert(1);
+      expect(await mysql.ids()).toEqual([1]);
+    });
+
     test('its own transaction commits, rolls back and nests', async () => {
       const q = await open({ poolSize: 1 });
       await q.transaction(async (t) => {

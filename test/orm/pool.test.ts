@@ -27,6 +27,18 @@ describe('a connection that is taken', () => {
     expect((await promised.query(read))[0]).toMatchObject([{ marked: 0 }]);
   });
 
+  test('may be released straight after a SET or a BEGIN, in either style', async () => {
+    const { promised, holders } = open();
+    const first = await promised.getConnection();
+    await first.query('SET @mark = 1');
+    first.release();
+    const { connection } = await promised.getConnection();
+    await new Promise((resolve) => connection.query('SET @mark = 1', () => resolve(connection.release())));
+    const third = (await promised.getConnection()).connection;
+    await new Promise((resolve) => third.beginTransaction(() => resolve(third.release())));
+    await eventually(holders).toEqual([]);
+  });
+
   test('and never released is reported with its stack, then reclaimed', async () => {
     const { promised, holders } = open({ poolSize: 1, slowMs: 200, maxAgeMs: 1000 });
     const connection = await (async function leakConnection() {

@@ -14,6 +14,7 @@ import { Checkout, deepCallSite } from './checkout.js';
 import { controlOf, type Control, type Settings } from './control.js';
 import { JoinedTransaction } from './joined-transaction.js';
 import { anew, transactionEnded, type LibraryTransaction } from './library-transaction.js';
+import { LoneStatement } from './lone-statement.js';
 import { OwnTransaction } from './own-transaction.js';
 import type { Call, Result, Sender } from './sender.js';
 import { avoidOccupiedPin, occupy } from './shared-pins.js';
@@ -41,6 +42,8 @@ export class Handle {
   #latest: 'nothing' | 'begin' | 'statement' = 'nothing';
   /** Whether its pinned session has variables, temporary tables or named locks. */
   #hasSessionState = false;
+  #used = false;
+  #lone: LoneStatement | undefined;
 
   /** `entry` is the method that the library called. */
   static take(sender: Sender, entry: (...args: never[]) => unknown): Promise<Handle> {
@@ -80,6 +83,8 @@ export class Handle {
       // A ROLLBACK that failed would take the place of the error that led to it.
       if (this.#end instanceof Error && control?.is.startsWith('rollback')) return Promise.resolve(done());
       if (this.#end) throw this.#end === 'released' ? new TxboundError('TX_CLOSED', RELEASED) : anew(this.#end);
+      this.#lone = undefined;
+      if (!this.#used) return this.#dispatchFirst(call, statement, control);
       if (!this.#backlog.held) return this.#dispatch(call, statement, control);
 
       // It belongs to the transaction that is rolling back, and must not run outside that.
@@ -92,7 +97,10 @@ export class Handle {
     }
   }
 
-  /** Statements that it has accepted still run. A transaction that is still open then is rolled back. */
+  /**
+   * Statements that it has accepted still run. A transaction that is still open then is rolled back. Throws, having
+   * released, if that undoes a `LoneStatement`.
+   */
   release(): void {
     if (this.#end) return;
     this.#end = 'released';
@@ -102,12 +110,14 @@ export class Handle {
       // Kysely keeps each connection in a WeakMap, which carries whatever it holds into the old generation.
       this.#pin = this.#transaction = undefined;
     });
+    this.#lone?.checkRelease();
   }
 
   /** Like `release`, but stops what is running on a connection of its own. */
   destroy(): void {
     if (this.#end) return;
     const pin = this.#pin;
+    this.#lone = undefined;
     this.release();
     if (pin instanceof Checkout) pin.interrupt(new TxboundError('TX_ABORTED', DESTROYED));
   }
@@ -115,6 +125,15 @@ export class Handle {
   #inTurn(step: () => void): void {
     if (this.#backlog.held) void this.#backlog.defer(step);
     else step();
+  }
+
+  #dispatchFirst(call: Call, statement: Statement, control: Control | undefined): Promise<Result> {
+    this.#used = true;
+    const result = this.#dispatch(call, statement, control);
+    const lastsUntilRelease =
+      statement.has(Effect.SessionOnly) && this.#pin instanceof Checkout && !isInside(currentFrame());
+    if (lastsUntilRelease && typeof call.via === 'string') this.#lone = new LoneStatement(statement, result);
+    return result;
   }
 
   /** Control that has no transaction to act on is sent like any statement, for the server or core to judge. */
