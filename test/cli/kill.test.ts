@@ -1,3 +1,7 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { pipeline } from 'node:stream/promises';
+import { startProxy } from '@txbound/servers';
 import { withTransaction } from 'txbound';
 import { expect, onTestFinished, test } from 'vitest';
 import { eventually } from '../support/database.js';
@@ -102,6 +106,33 @@ test('spares a statement that has replaced the one it showed', async () => {
     await server.block(client, 'SELECT SLEEP(27)');
   });
   expect(result).toMatchObject({ code: 1, stderr: expect.stringContaining('moved on') });
+});
+
+/** The URL of a relay that, like ProxySQL, greets each client with a thread id that is not the server's. */
+async function renumberingProxy() {
+  const url = new URL(server.url());
+  const port = Number(url.port);
+  const listener = createServer((client) => {
+    const upstream = connect(port, url.hostname);
+    // The id follows the header, the protocol's version and the server's, which ends in a zero.
+    upstream.once('data', (greeting) => greeting.writeUInt32LE(1_000_000, greeting.indexOf(0, 5) + 1));
+    leave(pipeline(client, upstream, client));
+  }).listen(0, '127.0.0.1');
+  onTestFinished(() => void listener.close());
+  await once(listener, 'listening');
+  return Object.assign(new URL(url), { port: listener.address().port }).href;
+}
+
+test('refuses a proxy with thread ids of its own, even with --force, and works through a plain relay', async () => {
+  const { threadId } = await openTransaction();
+  const refused = await kill(threadId, await renumberingProxy(), '--yes', '--force');
+  expect(refused).toMatchObject({ code: 3, stderr: expect.stringContaining('leads to a proxy') });
+  expect(await isAlive(threadId)).toBe(true);
+
+  const relay = await startProxy(server.url());
+  onTestFinished(() => relay.stop());
+  expect(await kill(threadId, relay.url, '--yes')).toMatchObject({ code: 0 });
+  await eventually(() => isAlive(threadId)).toBe(false);
 });
 
 test('says so when there is no such thread', async () => {
