@@ -399,6 +399,50 @@ describe.each(VERSIONS)('Nest %i', (major, nest) => {
       expect(adapter).toHaveBeenCalledTimes(2);
     });
 
+    describe('a module that imports HttpModule beside SlowDependencyModule', () => {
+      const { HttpModule, HttpService, SlowDependencyModule } = nest;
+      const guarded = SlowDependencyModule.register({ name: 'http', provide: HttpService, imports: [HttpModule] });
+      @Module({ imports: [guarded], exports: [SlowDependencyModule] })
+      class Shared {}
+      @Injectable()
+      class Payments {
+        constructor(@Inject(HttpService) readonly http) {}
+      }
+      @Injectable()
+      class Health {
+        @Inject(HttpService) http;
+      }
+
+      test.each([
+        ['directly', guarded],
+        ['through another module', Shared],
+      ])('does not start if the unguarded provider comes before one imported %s', async (_, module) => {
+        @Module({ imports: [HttpModule, module], providers: [Payments] })
+        class Orders {}
+        const error = await failure(start({ imports: [Orders] }));
+        expect(error).toMatchObject({ code: 'INVALID_CONFIG', message: expect.stringMatching('Orders.*HttpModule') });
+      });
+
+      test('starts if the guarded one is only global', async () => {
+        @Module({ imports: [HttpModule], providers: [Health] })
+        class Library {}
+        const app = await start({
+          imports: [{ module: Shared, global: true }, Library],
+          providers: [Caller, Payments],
+        });
+        const call = () => app.get(Payments).http.axiosRef.getUri();
+        expect((await failure(app.get(Caller).inside(call))).code).toBe('SLOW_DEPENDENCY');
+      });
+
+      test('starts if it gets the guarded one, whatever other modules get', async () => {
+        @Module({ imports: [HttpModule], providers: [Health] })
+        class Other {}
+        const app = await start({ imports: [guarded, HttpModule, Other], providers: [Caller, Payments] });
+        const call = () => app.get(Payments).http.axiosRef.getUri();
+        expect((await failure(app.get(Caller).inside(call))).code).toBe('SLOW_DEPENDENCY');
+      });
+    });
+
     test('SlowDependencyModule keeps private fields, and does not repeat lifecycle hooks', async () => {
       class Client {
         #starts = 0;

@@ -1,14 +1,16 @@
-import { Module, type DynamicModule, type InjectionToken } from '@nestjs/common';
+import { Module, type DynamicModule, type InjectionToken, type OnModuleInit } from '@nestjs/common';
+import { ModulesContainer } from '@nestjs/core';
 import { slowDependency, type SlowDependencyOptions } from 'txbound';
 import { z } from 'zod';
 import { label, parseOptions } from '../../core/dist/internal.js';
+import { checkImports } from './check-imports.js';
 
 export interface SlowDependencyModuleOptions extends SlowDependencyOptions {
   /** Appears in errors and events. */
   readonly name: string;
   /** The provider to guard, such as `HttpService`. */
   readonly provide: InjectionToken;
-  /** The module that exports it. Import it here alone, or Nest may inject the unguarded provider. */
+  /** The module that exports it. Import it here alone: start-up fails if Nest would inject the unguarded provider instead. */
   readonly imports: DynamicModule['imports'];
 }
 
@@ -19,6 +21,7 @@ const schema = z.looseObject({
 });
 
 const ORIGINAL = Symbol('the provider to guard');
+const CHECK = Symbol('the check of its importers');
 const LIFECYCLE_HOOKS: readonly PropertyKey[] = [
   'onModuleInit',
   'onApplicationBootstrap',
@@ -44,10 +47,16 @@ export class SlowDependencyModule {
       exports: [ORIGINAL],
     };
     const useFactory = (target: object): object => withoutLifecycle(slowDependency(name, target, guard));
+    const check = (modules: ModulesContainer): OnModuleInit => ({
+      onModuleInit: () => checkImports(modules, provide, SlowDependencyModule),
+    });
     return {
       module: SlowDependencyModule,
       imports: [original],
-      providers: [{ provide, inject: [ORIGINAL], useFactory }],
+      providers: [
+        { provide, inject: [ORIGINAL], useFactory },
+        { provide: CHECK, inject: [ModulesContainer], useFactory: check },
+      ],
       exports: [provide],
     };
   }
