@@ -21,7 +21,12 @@ export default defineConfig(
   { ignores: ['**/dist', '.cache'] },
   js.configs.recommended,
   typescript.configs.recommended,
-  { rules: { 'no-undef': 'off', '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_', varsIgnorePattern: '^_' }] } },
+  {
+    rules: {
+      'no-undef': 'off',
+      '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_', varsIgnorePattern: '^_' }],
+    },
+  },
   {
     files: ['packages/*/src/**/*.ts'],
     languageOptions: { parserOptions: { projectService: true } },

@@ -9,7 +9,7 @@ const withPart = (part) => Object.assign(new URL(t.schema.url), part).href;
 
 describe('bad options', () => {
   test.each([
-    [{ url, poolsize: 5 }, 'unknown option "poolsize"'],
+    [{ url, poolsize: 5 }, 'unknown option "poolsize" (known: url, connection, '],
     [{ url, poolSize: 0 }, '"poolSize"'],
     [{ url, poolSize: '' }, '"poolSize"'],
     [{ url, maxAgeMs: 'soon' }, '"maxAgeMs"'],

@@ -43,6 +43,18 @@ test('warnings on stderr are rate-limited and hold no terminal escapes', async (
   expect(stderr).not.toContain('\x1b');
 });
 
+test("a dependency's source map does not pass for the application", async () => {
+  const { stdout } = await run(`
+    process.setSourceMapsEnabled(true);
+    const db = txbound.createDatabase(options);
+    const driver = require('txbound/orm').typeormDriver(db);
+    const source = await new (require('typeorm').DataSource)({ type: 'mysql', driver }).initialize();
+    await (async function checkout() {
+      await source.transaction(async () => console.log(db.snapshot().holders[0].callSite));
+    })();`);
+  expect(stdout).toMatch(/^checkout /);
+});
+
 test('a second copy of the library never autocommits inside the first', async () => {
   const { stdout } = await run(`
     for (const path of Object.keys(require.cache)) delete require.cache[path];

@@ -2,7 +2,7 @@ import { sql as drizzleSql } from 'drizzle-orm';
 import { drizzle } from 'drizzle-orm/mysql2';
 import knex from 'knex';
 import { Kysely, MysqlDialect, sql } from 'kysely';
-import { withTransaction } from 'txbound';
+import { afterCommit, withTransaction } from 'txbound';
 import { knexConfig, mysql2Pool } from 'txbound/orm';
 import { describe, expect, test } from 'vitest';
 import { eventually, failure, useDatabase } from '../support/database.js';
@@ -33,6 +33,19 @@ describe('Kysely', () => {
     await withTransaction(() => manual(2));
     await failure(withTransaction(() => manual(3).then(() => Promise.reject(boom))));
     expect(await mysql.ids()).toEqual([1, 2]);
+  });
+
+  test('an afterCommit hook never announces work that its own transaction rolled back', async () => {
+    const k = open();
+    let announced = false;
+    const place = async (trx) => {
+      afterCommit(() => (announced = true));
+      await trx.insertInto('items').values({ id: 1 }).execute();
+      throw boom;
+    };
+    const attempt = withTransaction(() => failure(k.transaction().execute(place)));
+    expect((await failure(attempt)).code).toBe('TX_ROLLBACK_ONLY');
+    expect(announced).toBe(false);
   });
 
   test('connection() may hold a named lock for other work, or give up on one that is taken', async () => {

@@ -1,12 +1,12 @@
 import 'reflect-metadata';
-import { Injectable } from '@nestjs/common';
+import { Injectable, Logger } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { InjectRepository, TypeOrmModule } from '@nestjs/typeorm';
 import { afterCommit } from 'txbound';
 import { getDatabaseToken, Transactional, TxboundModule } from 'txbound/nest';
 import { typeormDriver } from 'txbound/orm';
 import { Column, Entity, PrimaryColumn, PrimaryGeneratedColumn, type Repository } from 'typeorm';
-import { afterEach, beforeEach, expect, test } from 'vitest';
+import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { eventually, failure, mode, useDatabase } from '../support/database.js';
 
 const mysql = useDatabase();
@@ -98,4 +98,21 @@ test('a row lock lasts until the method ends, so concurrent calls never oversell
   expect(results.filter(({ status }) => status === 'fulfilled')).toHaveLength(3);
   expect(await customers()).toHaveLength(3);
   expect(await stock()).toEqual([0, 1, 0]);
+});
+
+test.each([
+  ['a pool of its own', () => ({ url: mysql.schema.url, extra: { allowPublicKeyRetrieval: true } }), 1],
+  ["txbound's driver", (db) => ({ driver: typeormDriver(db) }), 0],
+])('a data source with %s is warned of accordingly', async (_, options, warnings) => {
+  const warn = vi.spyOn(Logger.prototype, 'warn').mockImplementation(() => {});
+  const useFactory = (db) => ({ type: 'mysql', ...options(db) });
+  const other = await Test.createTestingModule({
+    imports: [
+      TxboundModule.forRoot({ url: mysql.schema.url }),
+      TypeOrmModule.forRootAsync({ inject: [getDatabaseToken()], useFactory }),
+    ],
+  }).compile();
+  await (await other.init()).close();
+  expect(warn.mock.calls).toEqual(Array(warnings).fill([expect.stringContaining('typeormDriver')]));
+  warn.mockRestore();
 });

@@ -3,7 +3,6 @@ import { resolve, sep } from 'node:path';
 const PACKAGES = resolve(__dirname, '../..') + sep;
 const BUILD_OUTPUT = `${sep}dist${sep}`;
 const A_DEPENDENCY = /[\\/]node_modules[\\/]/;
-const NODE_ITSELF = /(?:^|[( ])node:|<anonymous>\)?$|\(index \d+\)$/;
 
 /** Where the application called the library. Capturing is cheap; the text is made only if someone asks. */
 export class CallSite {
@@ -11,7 +10,7 @@ export class CallSite {
   fallback: CallSite | undefined;
 
   readonly #trace: { stack?: unknown } = {};
-  #frames: string[] | undefined;
+  #formatted: { readonly frames: string[]; readonly own: boolean } | undefined;
 
   /** `entry` is the function that the application called. Each frame of `depth` costs about half a microsecond. */
   constructor(entry: (...args: never[]) => unknown, depth = 10) {
@@ -24,21 +23,39 @@ export class CallSite {
 
   /** The application's own frames, innermost first; failing that, those of its dependencies. */
   get frames(): readonly string[] {
-    if (this.#frames) return this.#frames;
-    const all = String(this.#trace.stack)
-      .split('\n')
-      .slice(1)
-      .map((line) => line.replace(/^\s*at (?:async )?/, ''))
-      .filter((frame) => !isLibrary(frame) && !NODE_ITSELF.test(frame));
-    const own = all.filter((frame) => !A_DEPENDENCY.test(frame));
-    return own.length > 0 ? (this.#frames = own) : (this.fallback?.frames ?? all);
+    const { frames, own } = (this.#formatted ??= this.#format());
+    return own ? frames : (this.fallback?.frames ?? frames);
   }
 
   toString(): string {
     return this.frames[0] ?? 'an unknown place';
   }
+
+  /** Frames are chosen by their real files, since a dependency's source map can make it look like the application. */
+  #format(): { frames: string[]; own: boolean } {
+    const { prepareStackTrace } = Error;
+    let own = false;
+    Reflect.set(Error, 'prepareStackTrace', (error: Error, sites: NodeJS.CallSite[]): unknown => {
+      const foreign = sites.filter((site) => isForeign(site.getFileName()));
+      const application = foreign.filter((site) => !A_DEPENDENCY.test(String(site.getFileName())));
+      own = application.length > 0;
+      return own && prepareStackTrace
+        ? prepareStackTrace(error, application)
+        : ['', ...(own ? application : foreign)].join('\n');
+    });
+    const stack = String(this.#trace.stack);
+    Reflect.set(Error, 'prepareStackTrace', prepareStackTrace);
+    return { frames: stack.split('\n').slice(1).map(withoutNoise), own };
+  }
 }
 
-function isLibrary(frame: string): boolean {
-  return frame.includes(PACKAGES) && frame.includes(BUILD_OUTPUT);
+/** Whether a file is neither Node's nor this library's. */
+function isForeign(file: string | null | undefined): boolean {
+  return (
+    !!file && !file.startsWith('node:') && !(file.startsWith(PACKAGES) && file.includes(BUILD_OUTPUT, PACKAGES.length))
+  );
+}
+
+function withoutNoise(line: string): string {
+  return line.replace(/^(?:\s*at )?(?:async )?/, '').replace(/^(?:\w+\.)?<anonymous> \((.*)\)$/, '$1');
 }

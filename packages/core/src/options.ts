@@ -11,7 +11,9 @@ export function parseOptions<T>(schema: z.ZodType<T>, input: unknown, caller: st
   const problems = result.error.issues.map((issue) => {
     const path = issue.path.map(String);
     if (issue.code === 'unrecognized_keys') {
-      return `unknown option ${issue.keys.map((key) => quoted([...path, key].join('.'))).join(', ')}`;
+      const known =
+        path.length === 0 && schema instanceof z.ZodObject ? ` (known: ${Object.keys(schema.shape).join(', ')})` : '';
+      return `unknown option ${issue.keys.map((key) => quoted([...path, key].join('.'))).join(', ')}${known}`;
     }
     return path.length > 0 ? `${quoted(path.join('.'))}: ${issue.message}` : issue.message;
   });
@@ -23,7 +25,10 @@ export function invalid(caller: string, problem: string): TxboundError {
 }
 
 export function requireFunction(value: unknown, caller: string): void {
-  if (typeof value !== 'function') throw invalid(caller, `expected a function, received ${typeof value}`);
+  if (typeof value === 'function') return;
+  const received =
+    value instanceof Promise ? 'a promise, whose work has already started. Pass () => work()' : typeof value;
+  throw invalid(caller, `expected a function, received ${received}`);
 }
 
 /** Numbers often come from the environment, as strings. */

@@ -1,7 +1,8 @@
-import { Inject, Module, type NestModule } from '@nestjs/common';
+import { Inject, Module, type NestModule, type OnModuleInit } from '@nestjs/common';
 import { ApplicationConfig, DiscoveryModule, DiscoveryService, HttpAdapterHost } from '@nestjs/core';
 import { invalid, quoted } from '../../core/dist/internal.js';
 import { checkController } from './check-controller.js';
+import { checkDataSource } from './check-data-source.js';
 import { DatabaseErrorFilter } from './error-filter.js';
 import { nameRequests } from './name-requests.js';
 
@@ -19,7 +20,7 @@ export class DatabaseNames {
 
 /** What an application needs once, however many databases it has. */
 @Module({ imports: [DiscoveryModule], providers: [DatabaseNames], exports: [DatabaseNames] })
-export class SharedModule implements NestModule {
+export class SharedModule implements NestModule, OnModuleInit {
   constructor(
     @Inject(HttpAdapterHost) private readonly host: HttpAdapterHost,
     @Inject(ApplicationConfig) config: ApplicationConfig,
@@ -27,6 +28,10 @@ export class SharedModule implements NestModule {
   ) {
     // Nest tries the last filter first. As an APP_FILTER this one would come before the application's own.
     config.getGlobalFilters().unshift(new DatabaseErrorFilter(host));
+  }
+
+  onModuleInit(): void {
+    new Set<unknown>(this.discovery.getProviders().map(({ instance }): unknown => instance)).forEach(checkDataSource);
   }
 
   /** Called only where there is an HTTP server, and before it has any route. */

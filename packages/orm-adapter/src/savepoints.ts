@@ -6,6 +6,8 @@ interface Savepoint {
   name: string | undefined;
   /** Where the library asked for it. It must follow that scope's savepoint, which a rollback to it would else remove. */
   readonly frame: Frame | undefined;
+  /** How many `afterCommit` hooks came before it. */
+  readonly hooks: number;
   /** Undefined until a statement needs it. */
   set?: { readonly slot: number; othersWrites: number };
 }
@@ -41,7 +43,10 @@ export class Savepoints {
   add(name: string, frame?: Frame): void {
     const older = this.#stack[this.#byName.get(name) ?? -1];
     if (older) older.name = undefined;
-    this.#byName.set(name, this.#stack.push({ name, frame }) - 1);
+    this.#byName.set(
+      name,
+      this.#stack.push({ name, frame, hooks: this.#scope.transaction.hooks.afterCommitCount }) - 1,
+    );
   }
 
   /** Calls `submit`, which queues one of the library's statements, behind the savepoints that are still unset. */
@@ -72,13 +77,24 @@ export class Savepoints {
   /** Undoes the work since `name`, which stays. */
   async rollBackTo(name: string): Promise<void> {
     const index = this.#indexOf(name);
-    const { set } = this.#stack[index] as Savepoint;
+    const { set, hooks } = this.#stack[index] as Savepoint;
     this.#dropFrom(index + 1);
+    // Nothing shows whether such a hook announces the undone work or someone else's.
+    if (hooks !== this.#scope.transaction.hooks.afterCommitCount) {
+      return this.#doom(
+        'an afterCommit hook was registered meanwhile',
+        "Use withTransaction() with propagation 'nested'.",
+      );
+    }
     if (!set || this.#scope.refusal()) return;
     if (set.othersWrites === this.#othersWrites) return this.#demand(`ROLLBACK TO SAVEPOINT txbound_orm_${set.slot}`);
 
-    const why = "a query builder's transaction failed, and undoing it would also undo a write that was not part of it";
     const advice = "Inside that transaction's callback, write only through the handle that it was given.";
+    this.#doom('undoing it would also undo a write that was not part of it', advice);
+  }
+
+  #doom(obstacle: string, advice: string): void {
+    const why = `a query builder's transaction failed, and ${obstacle}`;
     this.#scope.doom(why, new TxboundError('TX_ROLLBACK_ONLY', `The rollback was not sent: ${why}. ${advice}`));
   }
 

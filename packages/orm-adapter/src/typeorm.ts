@@ -53,6 +53,8 @@ export function typeormDriver(db: Database): TypeormDriver {
   };
 
   return {
+    // For txbound/nest, which warns of a data source without it.
+    ...{ [Symbol.for('txbound.driver')]: true },
     createPool(given) {
       const theirs = defined(given);
       checkConnectionOptions(theirs, ours);

@@ -14,7 +14,7 @@ export interface GatherOptions extends AppOptions {
 }
 
 /** `start` is on the clock of `performance.now()`, where 0 is the start of the process. */
-export function deadlineFrom(start: number, timeoutS: number): number {
+function deadlineFrom(start: number, timeoutS: number): number {
   const timeoutMs = timeoutS * 1000;
   return Math.max(start + timeoutMs * SHARE_FOR_READING, performance.now() + timeoutMs * LEAST_SHARE);
 }

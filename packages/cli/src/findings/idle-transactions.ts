@@ -6,6 +6,8 @@ import { clientName, codeName, ownerOf } from './owner.js';
 import { killCommand } from './protection.js';
 import { ageS, ids, withinDeclaredLimit, type Scene, type Suspect } from './scene.js';
 
+const FIND_THE_LINE = ' If it runs txbound, --app with the URL of its monitor(db) adds the line of code.';
+
 /** Oldest first. */
 export function idleInTransaction({ sessions, thresholds }: Scene): Suspect[] {
   const idle = sessions.filter(
@@ -31,7 +33,7 @@ export function idleTransactions(scene: Scene): Finding[] {
       owner: ownerOf(oldest),
       action:
         'The application is waiting on something else, or has forgotten to commit. Move that work out of the ' +
-        `transaction. To end the oldest now: ${killCommand(oldest, scene.gaps)}`,
+        `transaction.${oldest.holder ? '' : FIND_THE_LINE} To end the oldest now: ${killCommand(oldest, scene.gaps)}`,
       threads: ids(group),
       connections: group.length,
     };

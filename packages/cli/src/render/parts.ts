@@ -7,7 +7,7 @@ import { groupsOf, present } from '../lists.js';
 const LABEL_WIDTH = 10;
 const LONGEST_STATEMENT = 160;
 
-export function indented(lines: readonly string[]): string[] {
+function indented(lines: readonly string[]): string[] {
   return lines.map((line) => `   ${line}`);
 }
 

@@ -137,7 +137,7 @@ export abstract class Borrow implements Borrower<Session> {
     const holder = this.describe();
     const message =
       `${identify(holder)} reached its age limit of ${limitMs} ms. ${activity(holder)} ` +
-      'Move slow work out of it, or give it a larger maxAgeMs.';
+      `${holder.kind === 'connection' ? 'Release it when its work is done, move' : 'Move'} slow work out of it, or give it a larger maxAgeMs.`;
     this.lending.metrics.count('ageTimeouts');
     this.lending.report({ type: 'timeout', holder, message });
     return new TxboundError('TX_TIMEOUT', message);

@@ -78,7 +78,7 @@ export class Statement {
       parts.push(lexer.spaced && parts.length > 0 ? ` ${text}` : text);
 
       const isName = lexer.kind === 'word' || lexer.kind === 'identifier';
-      if (target === '') target = isName && BEFORE_A_TARGET.has(previous) ? text : '';
+      if (target === '') target = isName && token !== 'IF' && BEFORE_A_TARGET.has(previous) ? text : '';
       else if (!targetEnded && (token === '.' || (isName && previous === '.'))) target += text;
       else targetEnded = true;
     }

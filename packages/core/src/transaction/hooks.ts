@@ -19,6 +19,7 @@ export class Hooks {
   readonly #transaction: Transaction;
   readonly #hooks: Hook[] = [];
   #inner: Promise<void>[] | undefined;
+  afterCommitCount = 0;
   /** Holds the hooks back until it has settled. */
   gate: Promise<unknown> | undefined;
 
@@ -27,6 +28,7 @@ export class Hooks {
   }
 
   add(hook: Hook): void {
+    if (hook.kind === 'afterCommit') this.afterCommitCount++;
     this.#hooks.push(hook);
   }
 
@@ -74,7 +76,7 @@ function register(kind: Hook['kind'], fn: () => unknown): void {
   requireFunction(fn, kind);
   const { scope } = currentFrame();
   if (!scope) {
-    const message = `${kind}() was called outside a transaction. Call it inside withTransaction() or a @Transactional() method.`;
+    const message = `${kind}() was called outside a transaction. Call it inside withTransaction() or a @Transactional() method. A query builder's own transaction has no hooks: wrap it in withTransaction().`;
     throw new TxboundError('TX_PROPAGATION', message);
   }
   if (scope.transaction.state.is !== 'open') throw scope.transaction.closed();

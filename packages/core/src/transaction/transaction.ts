@@ -43,9 +43,9 @@ export class Transaction {
   state: State = { is: 'open' };
   resource: Resource | undefined;
   maxAgeMs: number | undefined;
-  /** How many statements that may write it has taken, in any scope. */
+  /** Its writes and locking reads so far: what a query builder's savepoint must not undo unseen. */
   writes = 0;
-  /** The rows of its latest `stream`. */
+  /** The rows of its latest `stream`, for an HTTP adapter that must commit before it sends them. */
   lastStream: { readonly readable: boolean } | undefined;
   /** Whether this is the enclosing transaction of `withRollback`. */
   isSandbox = false;
