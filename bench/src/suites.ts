@@ -52,9 +52,10 @@ export const SUITES: Record<string, Suite[]> = {
   ],
   adapters: [
     ...(['Express', 'Nest'] as const).map((name) => loopback([`${name} on txbound`, name], 'One statement')),
-    ...(['Kysely', 'Drizzle', 'Knex', 'TypeORM'] as const).map((name) =>
-      loopback([`${name} on txbound`, name], 'Three statements in sequence', 'A plain query'),
-    ),
+    ...(['Kysely', 'Drizzle', 'Knex', 'TypeORM'] as const).flatMap((name) => [
+      loopback([`${name} in txbound`, `${name} on txbound`, name], 'Three statements in sequence'),
+      loopback([`${name} on txbound`, name], 'A plain query'),
+    ]),
   ],
   tracing: [
     loopback(['txbound traced', 'mysql2 traced'], 'One statement', 'Three statements in sequence', 'A plain query'),

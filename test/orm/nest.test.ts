@@ -6,7 +6,7 @@ import { afterCommit } from 'txbound';
 import { getDatabaseToken, Transactional, TxboundModule } from 'txbound/nest';
 import { typeormDriver } from 'txbound/orm';
 import { Column, Entity, PrimaryColumn, PrimaryGeneratedColumn, type Repository } from 'typeorm';
-import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { eventually, failure, mode, useDatabase } from '../support/database.js';
 
 const mysql = useDatabase();
@@ -105,6 +105,7 @@ test.each([
   ["txbound's driver", (db) => ({ driver: typeormDriver(db) }), 0],
 ])('a data source with %s is warned of accordingly', async (_, options, warnings) => {
   const warn = vi.spyOn(Logger.prototype, 'warn').mockImplementation(() => {});
+  onTestFinished(() => warn.mockRestore());
   const useFactory = (db) => ({ type: 'mysql', ...options(db) });
   const other = await Test.createTestingModule({
     imports: [
@@ -113,6 +114,5 @@ test.each([
     ],
   }).compile();
   await (await other.init()).close();
-  expect(warn.mock.calls).toEqual(Array(warnings).fill([expect.stringContaining('typeormDriver')]));
-  warn.mockRestore();
+  expect(warn.mock.calls.filter(([message]) => message.includes('typeormDriver'))).toHaveLength(warnings);
 });

@@ -1,4 +1,10 @@
-import type { Open } from '../subject.js';
+import type { Client, Open } from '../subject.js';
+
+/** A query builder's queries inside `withTransaction`, in place of its own transaction. */
+async function joined({ plain }: Client): Promise<Client> {
+  const { withTransaction } = await import('txbound');
+  return { plain, transaction: (work) => withTransaction(() => work(plain)) };
+}
 
 /** Each subject loads its library on demand, so that no process holds another's hooks or patches. */
 export const SUBJECTS = {
@@ -18,6 +24,10 @@ export const SUBJECTS = {
   'Drizzle on txbound': async (url) => (await import('./drizzle.js')).open(url, 'txbound'),
   'Knex on txbound': async (url) => (await import('./knex.js')).open(url, 'txbound'),
   'TypeORM on txbound': async (url) => (await import('./typeorm.js')).open(url, 'txbound'),
+  'Kysely in txbound': async (url) => joined(await (await import('./kysely.js')).open(url, 'txbound')),
+  'Drizzle in txbound': async (url) => joined(await (await import('./drizzle.js')).open(url, 'txbound')),
+  'Knex in txbound': async (url) => joined(await (await import('./knex.js')).open(url, 'txbound')),
+  'TypeORM in txbound': async (url) => joined(await (await import('./typeorm.js')).open(url, 'txbound')),
   Express: async (url) => (await import('./express.js')).byHand(url),
   'Express on txbound': async (url) => (await import('./express.js')).onTxbound(url),
   Nest: async (url) => (await import('./nest.js')).byHand(url),
