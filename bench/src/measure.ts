@@ -17,7 +17,7 @@ export interface Comparison {
   readonly results: readonly Result[];
 }
 
-const FIRST_WARM_UP_S = 3;
+const FIRST_WARM_UP_S = 5;
 const WARM_UP_S = 0.5;
 
 export async function* measure(

@@ -117,7 +117,7 @@ export class TransactionBorrow extends Borrow implements Resource {
   }
 
   suits(session: Session): boolean {
-    return !session.settings.autocommits;
+    return !session.settings.autocommits || !session.wire.pipelines;
   }
 
   interrupt(error: Error): void {

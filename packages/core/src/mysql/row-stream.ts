@@ -14,7 +14,7 @@ export interface RowSource {
 
 /** The rows of one statement, with back-pressure. */
 export class RowStream extends Readable {
-  /** Called as rows arrive, at most once a millisecond. */
+  /** Called as rows arrive, at both ends of each turn of the event loop that brings any. */
   onProgress: (() => void) | undefined;
   /** Called if the stream is destroyed before its statement has ended. The remaining rows are discarded. */
   onAbandoned: (() => void) | undefined;
@@ -24,7 +24,7 @@ export class RowStream extends Readable {
   #source: RowSource | undefined;
   #paused = false;
   #finished = false;
-  #progressAt = 0;
+  #progress: NodeJS.Immediate | undefined;
   /** The source's byte count when back-pressure was lifted. */
   #hurriedAt: number | undefined;
 
@@ -52,7 +52,7 @@ export class RowStream extends Readable {
 
   receive(row: unknown): void {
     if (this.destroyed || !this.#source) return;
-    this.#noteProgress();
+    this.#progress ??= this.#noteProgress();
     if (this.push(row) || this.destroyed) return;
     if (this.#hurriedAt === undefined) {
       this.#paused = true;
@@ -90,10 +90,12 @@ export class RowStream extends Readable {
     done(error);
   }
 
-  #noteProgress(): void {
-    const now = Date.now();
-    if (now !== this.#progressAt) this.onProgress?.();
-    this.#progressAt = now;
+  #noteProgress(): NodeJS.Immediate {
+    this.onProgress?.();
+    return setImmediate(() => {
+      this.#progress = undefined;
+      if (!this.#finished) this.onProgress?.();
+    });
   }
 }
 

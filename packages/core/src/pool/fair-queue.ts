@@ -2,6 +2,8 @@ import { List, type Link } from './list.js';
 
 /** How long after a second route was last seen the pool still keeps room for it. */
 const CONTESTED_FOR_MS = 60_000;
+/** How far down a line the pool looks for a better fit, and how often one waiter may be passed over. */
+const LOOK_AHEAD = 8;
 
 /** One route's part of the pool. It exists while the route holds or waits. */
 interface Share<T> {
@@ -21,6 +23,7 @@ export interface Ticket<T> {
   readonly line: List<Ticket<T>>;
   /** Undefined once it has been served. */
   place: Link<Ticket<T>> | undefined;
+  passedOver: number;
 }
 
 /**
@@ -49,7 +52,7 @@ export class FairQueue<T> {
     let share = this.#shares.get(route);
     if (!share) this.#shares.set(route, (share = { route, waiting: new List(), held: 0, starved: undefined }));
     const line = urgent ? this.urgent : share.waiting;
-    const ticket: Ticket<T> = { value, share, number: this.#issued++, line, place: undefined };
+    const ticket: Ticket<T> = { value, share, number: this.#issued++, line, place: undefined, passedOver: 0 };
     ticket.place = line.push(ticket);
     this.waiting++;
     this.#file(share);
@@ -60,14 +63,25 @@ export class FairQueue<T> {
   next(free: number, now: number): Ticket<T> | undefined {
     if (free === 0 || this.waiting === 0) return undefined;
     if (this.urgent.first) return this.urgent.first;
-    const contested = this.#shares.size > 1 || now - this.#otherSeenAt < CONTESTED_FOR_MS;
     let oldest = this.#starved.first?.waiting.first;
-    for (const { held, waiting } of this.#holding) {
-      const { first } = waiting;
-      if (!first || (contested && held >= 4 * (free - 1))) continue;
-      if (!oldest || first.number < oldest.number) oldest = first;
+    for (const share of this.#holding) {
+      const { first } = share.waiting;
+      if (first && (!oldest || first.number < oldest.number) && this.#mayTake(share, free, now)) oldest = first;
     }
     return oldest;
+  }
+
+  /** A waiter near the front of its line that `fits` and may go in place of `next`, else `next` itself. */
+  insteadOf(next: Ticket<T>, fits: (value: T) => boolean, free: number, now: number): Ticket<T> {
+    if (next.line === this.urgent || next.share.held === 0 || next.passedOver++ >= LOOK_AHEAD) return next;
+    for (const share of this.#holding) {
+      if (!this.#mayTake(share, free, now)) continue;
+      let link = share.waiting.first?.place;
+      for (let seen = 0; link && seen < LOOK_AHEAD; seen++, link = link.next) {
+        if (fits(link.value.value)) return link.value;
+      }
+    }
+    return next;
   }
 
   serve(ticket: Ticket<T>): void {
@@ -89,6 +103,11 @@ export class FairQueue<T> {
     let longest = newcomer.line;
     for (const { waiting } of this.#holding) if (waiting.size > longest.size) longest = waiting;
     return longest.last ?? newcomer;
+  }
+
+  #mayTake({ held }: Share<T>, free: number, now: number): boolean {
+    const contested = this.#shares.size > 1 || now - this.#otherSeenAt < CONTESTED_FOR_MS;
+    return !contested || held < 4 * (free - 1);
   }
 
   #stopWaiting(ticket: Ticket<T>): void {

@@ -114,18 +114,22 @@ export class Pool<R extends Resource> {
   #serveNext(): boolean {
     const now = performance.now();
     const free = this.#options.size - this.#holders.length;
-    const ticket = this.#queue.next(free, now);
-    if (!ticket) return false;
-    const loan = ticket.value;
-    loan.slot = this.#stock.take(loan.borrower, now);
-    if (!loan.slot) {
+    const next = this.#queue.next(free, now);
+    if (!next) return false;
+    const slot = this.#stock.take(next.value.borrower, now);
+    if (!slot) {
       this.#stock.prepare(Math.min(free, this.#queue.waiting), now);
       return false;
     }
+    // Under load there is one resource to choose from, so the choice is among the waiters.
+    const fits = ({ borrower }: Loan<R>): boolean => borrower.suits(slot.resource);
+    const ticket = fits(next.value) ? next : this.#queue.insteadOf(next, fits, free, now);
+    const loan = ticket.value;
+    loan.slot = slot;
     this.#queue.serve(ticket);
     stopWaiting(loan);
     this.#holders.push(loan);
-    loan.borrower.granted(loan.slot.resource);
+    loan.borrower.granted(slot.resource);
     return true;
   }
 
