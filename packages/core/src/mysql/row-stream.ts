@@ -24,7 +24,7 @@ export class RowStream extends Readable {
   #source: RowSource | undefined;
   #paused = false;
   #finished = false;
-  #progress: NodeJS.Immediate | undefined;
+  #progressing = false;
   /** The source's byte count when back-pressure was lifted. */
   #hurriedAt: number | undefined;
 
@@ -52,7 +52,7 @@ export class RowStream extends Readable {
 
   receive(row: unknown): void {
     if (this.destroyed || !this.#source) return;
-    this.#progress ??= this.#noteProgress();
+    if (!this.#progressing) this.#noteProgress();
     if (this.push(row) || this.destroyed) return;
     if (this.#hurriedAt === undefined) {
       this.#paused = true;
@@ -90,10 +90,11 @@ export class RowStream extends Readable {
     done(error);
   }
 
-  #noteProgress(): NodeJS.Immediate {
+  #noteProgress(): void {
+    this.#progressing = true;
     this.onProgress?.();
-    return setImmediate(() => {
-      this.#progress = undefined;
+    setImmediate(() => {
+      this.#progressing = false;
       if (!this.#finished) this.onProgress?.();
     });
   }
