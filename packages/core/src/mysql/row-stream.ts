@@ -42,11 +42,12 @@ export class RowStream extends Readable {
 
   attach(source: RowSource): void {
     this.#source = source;
+    if (this.#hurriedAt !== undefined) this.#hurriedAt = source.bytesRead;
   }
 
   /** Something waits for the connection, and the reader may be waiting for that: buffer the rest. */
   hurry(): void {
-    this.#hurriedAt ??= this.#source?.bytesRead;
+    this.#hurriedAt ??= this.#source?.bytesRead ?? 0;
     this._read();
   }
 

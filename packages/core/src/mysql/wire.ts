@@ -28,6 +28,10 @@ export class Command {
     readonly order: number,
     readonly reply: Reply,
   ) {}
+
+  hurry(): void {
+    if (typeof this.via === 'object') this.via.hurry();
+  }
 }
 
 /** The commands of one connection, in order, and the rules for which of them may be on the wire together. */
@@ -101,10 +105,10 @@ export class Wire {
     else pushAll();
   }
 
-  /** Stops an open stream from holding up whoever is next. */
+  /** Stops the streams that are open or queued from holding up whoever is next. */
   hurry(): void {
-    const via = this.#inFlight.at(-1)?.via;
-    if (typeof via === 'object') via.hurry();
+    this.#inFlight.at(-1)?.hurry();
+    for (let command = this.#first; command; command = command.next) command.hurry();
   }
 
   /** Fails every command with `reason`. Queued ones are never sent, and the replies to sent ones are ignored. */
@@ -148,7 +152,7 @@ export class Wire {
       }
     }
     this.#pumping = false;
-    if (this.#first && (this.#first.next || !(this.#first.order & Order.Patient))) this.hurry();
+    if (this.#first && (this.#first.next || !(this.#first.order & Order.Patient))) this.#inFlight.at(-1)?.hurry();
   }
 
   #mayGo(command: Command): boolean {
