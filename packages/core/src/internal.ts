@@ -1,12 +1,17 @@
 /** What the sibling packages share with core. It is not in the package's `exports`, and may change at any time. */
 export { httpAnswerFor, type HttpAnswer } from './http-answer.js';
-export { optionsFromUrl } from './mysql/connection-options.js';
+export { optionsFromUrl, POOL_EQUIVALENTS } from './mysql/connection-options.js';
 export { Effect } from './mysql/effects.js';
 export { Lexer } from './mysql/lexer.js';
 export { Statement } from './mysql/statement.js';
 export { invalid, parseOptions } from './options.js';
 export { printable, quoted } from './text.js';
 export { within } from './waiting.js';
+
+// For the command, which has connections of its own.
+export { socketOf } from './mysql/pipelining.js';
+export { isUnknownThread } from './mysql/server-errors.js';
+export { INCARNATION } from './mysql/server-facts.js';
 
 // For txbound/orm, whose callers take connections and begin transactions by hand.
 export { CallSite } from './call-site.js';

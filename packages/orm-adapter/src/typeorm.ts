@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { escape, type Pool, type PoolOptions, type QueryOptions } from 'mysql2';
 import type { Database } from 'txbound';
-import { copyOf, invalid, optionsFromUrl, quoted } from '../../core/dist/internal.js';
+import { copyOf, invalid, optionsFromUrl, POOL_EQUIVALENTS, quoted } from '../../core/dist/internal.js';
 import { poolOf } from './pool.js';
 import { Sender, type Call } from './sender.js';
 
@@ -28,14 +28,7 @@ const VALUE_OPTIONS = {
 /** What mysql2 assumes for the connection options that are often spelt out. */
 const CONNECTION_DEFAULTS: PoolOptions = { host: 'localhost', port: 3306, trace: true, stringifyObjects: true };
 
-const REPLACEMENTS = new Map([
-  ['connectionLimit', 'poolSize'],
-  ['acquireTimeout', 'acquireTimeoutMs'],
-  ['queueLimit', 'maxWaiting'],
-  ['waitForConnections', 'maxWaiting'],
-  ['idleTimeout', 'idleTimeoutMs'],
-  ['maxIdle', 'minIdle'],
-]);
+const REPLACEMENTS = new Map([...POOL_EQUIVALENTS, ['acquireTimeout', 'acquireTimeoutMs']]);
 
 /**
  * The `driver` option of a TypeORM data source. Inside `withTransaction` its queries join it, and its own transactions

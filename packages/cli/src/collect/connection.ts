@@ -1,6 +1,5 @@
-import type { Socket } from 'node:net';
 import mysql, { type ConnectionOptions } from 'mysql2';
-import { optionsFromUrl, within } from '../../../core/dist/internal.js';
+import { INCARNATION, optionsFromUrl, socketOf, within } from '../../../core/dist/internal.js';
 import type { Server } from '../evidence/schema.js';
 import { Failure, reasonOf } from '../failure.js';
 import { milliseconds } from '../words.js';
@@ -22,9 +21,9 @@ const OVERRIDES: ConnectionOptions = {
   typeCast: true,
 };
 
-// MariaDB skips the /*!507.. comments and MySQL the /*M! ones. UUID_SHORT() starts with the server's start time.
+// MariaDB skips the /*!507.. comments and MySQL the /*M! ones.
 const FACTS = `SELECT CONNECTION_ID() + 0 AS threadId, CURRENT_USER() AS account, @@performance_schema + 0 AS instrumented,
-  CONCAT_WS('/', /*!50700 @@server_uuid, */ @@hostname, @@port, UUID_SHORT() >> 24) AS incarnation, @@version AS version,
+  ${INCARNATION} AS incarnation, @@version AS version,
   @@max_connections AS maxConnections, /*!50700 @@innodb_thread_concurrency + */ 0 AS threadConcurrency`;
 
 interface Facts extends Omit<Server, 'address'> {
@@ -122,7 +121,7 @@ export class Connection {
   #destroy(): void {
     this.usable = false;
     this.#driver.destroy();
-    (this.#driver as unknown as { stream: Socket }).stream.destroy();
+    socketOf(this.#driver).destroy();
   }
 }
 

@@ -15,15 +15,15 @@ const DRIVER_OPTIONS = new Set(
    socketPath ssl stream stringifyObjects supportBigNumbers timezone trace typeCast user`.split(/\s+/),
 );
 
-const OUR_EQUIVALENTS = new Map([
+/** The options of mysql2's pool, and those of `createDatabase` that replace them. */
+export const POOL_EQUIVALENTS: ReadonlyMap<string, string> = new Map([
   ['connectionLimit', 'poolSize'],
   ['queueLimit', 'maxWaiting'],
   ['waitForConnections', 'maxWaiting'],
   ['idleTimeout', 'idleTimeoutMs'],
   ['maxIdle', 'minIdle'],
-  ['pipelining', 'mode'],
-  ['uri', 'url'],
 ]);
+const OUR_EQUIVALENTS = new Map([...POOL_EQUIVALENTS, ['pipelining', 'mode'], ['uri', 'url']]);
 
 const MANAGED_VARIABLES = new Set(['autocommit', 'completion_type', 'session_track_state_change']);
 

@@ -20,9 +20,12 @@ export interface ServerFacts {
   readonly handshakeState: readonly string[] | undefined;
 }
 
-// ProxySQL itself answers a bare SELECT CONNECTION_ID(). UUID_SHORT() starts with the server's id and start time.
+/** SQL for `ServerFacts.incarnation`. UUID_SHORT() starts with the server's id and start time. */
+export const INCARNATION = "CONCAT_WS('/', /*!50700 @@server_uuid, */ @@hostname, @@port, UUID_SHORT() >> 24)";
+
+// ProxySQL itself answers a bare SELECT CONNECTION_ID().
 // MySQL's status flag claims autocommit on a new session even where the server's default is off.
-const PROBE = `SELECT CONNECTION_ID() + 0, CONCAT_WS('/', /*!50700 @@server_uuid, */ @@hostname, @@port, UUID_SHORT() >> 24),
+const PROBE = `SELECT CONNECTION_ID() + 0, ${INCARNATION},
   @@version, @@version_comment, @@innodb_rollback_on_timeout + 0, @@wait_timeout, @@net_write_timeout, @@completion_type,
   @@character_set_client, @@collation_connection, @@sql_mode, @@autocommit + 0`;
 
