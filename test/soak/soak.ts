@@ -83,8 +83,9 @@ async function chaos() {
 
 const [heap] = await Promise.all([chaos(), ...Array.from({ length: CALLERS }, caller)]);
 const tookS = Math.round((Date.now() - startedAt) / 1000);
-// A session that was cut off in silence is freed by the server's own limit.
-await sleep(3000);
+// A session that was cut off in silence is freed by the server's own limit. InnoDB's background work has the id 0.
+const open = () => rows('SELECT trx_mysql_thread_id FROM information_schema.innodb_trx WHERE trx_mysql_thread_id <> 0');
+for (let waitedS = 0; waitedS < 10 && (await open()).length > 0; waitedS++) await sleep(1000);
 heap.push(heapMb());
 console.table(Object.fromEntries(Object.entries(tally).sort()));
 
@@ -102,7 +103,7 @@ assert.deepEqual(
   [],
   'no rejected transfer exists',
 );
-assert.deepEqual(await rows('SELECT trx_mysql_thread_id FROM information_schema.innodb_trx'), [], 'nothing is open');
+assert.deepEqual(await open(), [], 'nothing is open');
 assert.deepEqual(db.snapshot().holders, [], 'nothing is borrowed');
 assert(tally.resolved > issued / 2, 'most transfers succeed');
 assert(heap.at(-1) - heap[0] < MOST_HEAP_GROWTH_MB, 'the heap is flat');

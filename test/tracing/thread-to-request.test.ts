@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { withRequest, withTransaction } from 'txbound';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { startTracing } from '../../examples/dist/shared/tracing.js';
@@ -9,6 +10,9 @@ const t = useOwnServer();
 const jaeger = useJaeger();
 const service = `orders-${process.pid}`;
 const WHO_HOLDS_IT = readFileSync('docs/who-holds-it.sql', 'utf8');
+// InnoDB's background work has transactions too, with the thread id 0.
+const WRITERS = `SELECT trx_mysql_thread_id AS thread FROM information_schema.innodb_trx
+  WHERE trx_mysql_thread_id <> 0 AND trx_rows_modified > 0`;
 
 let stopTracing;
 beforeAll(() => void (stopTracing = startTracing(service, jaeger.collector)));
@@ -21,11 +25,10 @@ test.each(['query', 'execute'])(
     const payment = gate();
     const checkout = () => db[method]('INSERT INTO items (id) VALUES (?)', [1]).then(() => payment.opened);
     const work = withRequest({ route: 'POST /checkout', requestId: `r-${method}` }, () => withTransaction(checkout));
+    // Lets innodb_trx forget the previous case.
+    await sleep(150);
 
-    const { thread } = await vi.waitUntil(
-      async () => (await t.rows('SELECT trx_mysql_thread_id AS thread FROM information_schema.innodb_trx'))[0],
-      { interval: 200, timeout: 10_000 },
-    );
+    const { thread } = await vi.waitUntil(async () => (await t.rows(WRITERS))[0], { interval: 200, timeout: 10_000 });
     const owner = (await t.rows(WHO_HOLDS_IT)).find((row) => row.thread === thread);
     expect(owner).toMatchObject({ service, route: 'POST /checkout', request: `r-${method}` });
 
