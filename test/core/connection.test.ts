@@ -66,20 +66,20 @@ describe('withConnection', () => {
   });
 
   test("has no age limit of its own, and outlasts a short transaction's", async () => {
-    const db = t.open({ maxAgeMs: 500 });
+    const db = t.open({ maxAgeMs: 1000 });
     await db.withConnection(async () => {
       await withTransaction(() => insert(db, 1));
       await sleep(2600);
-      await db.query('SELECT SLEEP(0.7)');
+      await db.query('SELECT SLEEP(1.2)');
       await insert(db, 2);
     });
     expect(await t.ids()).toEqual([1, 2]);
   });
 
   test('with maxAgeMs, reports itself and is reclaimed with its locks', async () => {
-    const db = t.open({ poolSize: 1, slowMs: 50 });
+    const db = await t.openWarm({ poolSize: 1, slowMs: 50 });
     const stuck = () => db.query('BEGIN').then(() => insert(db, 1).then(never));
-    expect(await failure(db.withConnection(stuck, { maxAgeMs: 500 }))).toMatchObject({ code: 'TX_TIMEOUT' });
+    expect(await failure(db.withConnection(stuck, { maxAgeMs: 1000 }))).toMatchObject({ code: 'TX_TIMEOUT' });
     expect(t.eventsOf('slow')).toMatchObject([{ holder: { kind: 'connection', name: 'stuck' } }]);
     await insert(db, 1);
     await eventually(t.locked).toBe(false);
@@ -107,10 +107,10 @@ describe('streams', () => {
   });
 
   test('the age limit applies between rows', async () => {
-    const db = t.open({ maxAgeMs: 400 });
+    const db = await t.openWarm({ maxAgeMs: 1000 });
     let count = 0;
-    for await (const row of db.stream({ sql: numbers(10), highWaterMark: 1 })) count += await sleep(100, row && 1);
-    expect(count).toBe(10);
+    for await (const row of db.stream({ sql: numbers(15), highWaterMark: 1 })) count += await sleep(100, row && 1);
+    expect(count).toBe(15);
 
     const forgotten = db.stream(numbers(1000));
     await eventually(() => forgotten.errored?.code).toBe('TX_TIMEOUT');

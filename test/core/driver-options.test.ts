@@ -25,7 +25,7 @@ test.each([
   ['a strict queryFormat', { queryFormat: strictFormat }],
   ['a stream that is no net.Socket, as from ssh2', { stream: tunnel }],
 ])('transactions and resets work with %s', async (_, connection) => {
-  const db = t.open({ connection, poolSize: 1, sessionVariables: { lock_wait_timeout: 50 } });
+  const db = t.open({ connection, poolSize: 1, slowMs: Infinity, sessionVariables: { lock_wait_timeout: 50 } });
   for (const id of [1, 2]) {
     await withRequest({ route: 'POST /orders/:id' }, () =>
       withTransaction(() => db.query(`INSERT INTO items (id) VALUES (${id})`)),

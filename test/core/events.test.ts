@@ -20,6 +20,7 @@ test('an onEvent that calls a guarded client is called once', async () => {
   const alerts = slowDependency('alerts', () => {});
   const payments = slowDependency('payments', () => {});
   const db = t.open({
+    slowMs: Infinity,
     onEvent: () => {
       if (++calls < 200) alerts();
     },

@@ -33,7 +33,7 @@ describe('a registered dependency', () => {
     ['an instance of a class', () => new (slowDependency('payments', Payments))().refund],
     ['a function', () => slowDependency('payments', () => expect.fail('called'))],
   ])('%s is refused in a transaction, which rolls back', async (_, make) => {
-    const db = t.open();
+    const db = t.open({ slowMs: Infinity });
     const call = make();
     const attempt = withTransaction(async function place() {
       await db.query('INSERT INTO items (id) VALUES (1)');

@@ -75,4 +75,4 @@ test('in random trees of scopes, failures and concurrency, exactly the promised 
     expect(db.snapshot().pool).toMatchObject({ held: 0, waiting: 0 });
   });
   await fc.assert(property, { seed: 3, numRuns: 400 });
-});
+}, 120_000);

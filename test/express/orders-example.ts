@@ -66,9 +66,12 @@ export function testOrdersExample(name, transactionName) {
     const requestId = `${name}-${printed('Schema')}`;
     expect((await example.order({ sku: 'kettle', quantity: 1 }, { 'x-request-id': requestId })).status).toBe(201);
     const isHttp = ({ tags }) => tags['span.kind'] === 'server';
-    const spans = await jaeger.findTrace(name, { 'txbound.request_id': requestId }, (found) => found.some(isHttp));
+    const isTransaction = (span) => span.name === `transaction ${transactionName}`;
+    // Jaeger stores the spans of a batch in any order.
+    const hasBoth = (found) => found.some(isHttp) && found.some(isTransaction);
+    const spans = await jaeger.findTrace(name, { 'txbound.request_id': requestId }, hasBoth);
 
-    const transaction = spans.find((span) => span.name === `transaction ${transactionName}`);
+    const transaction = spans.find(isTransaction);
     expect(transaction.parentId).toBe(spans.find(isHttp).id);
     expect(transaction.tags).toMatchObject({ 'txbound.route': 'POST /orders', 'txbound.outcome': 'committed' });
     const [sessions] = await judge.query('SELECT DB FROM information_schema.PROCESSLIST WHERE ID = ?', [

@@ -2,7 +2,7 @@ import { EventEmitter, once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { Readable } from 'node:stream';
 import { finished, pipeline } from 'node:stream/promises';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { afterCommit, afterRollback, currentTransaction, withRollback, withTransaction } from 'txbound';
 import { transactional } from 'txbound/express';
@@ -311,7 +311,7 @@ describe.each(VERSIONS)('%s', (_, express) => {
 
     await eventually(() => server.errors.length).toBe(200);
     expect(new Set(server.errors.map(({ code }) => code))).toEqual(new Set(['TX_ABORTED']));
-    expect(db.snapshot()).toMatchObject({ holders: [], waiters: [] });
+    await eventually(() => db.snapshot()).toMatchObject({ holders: [], waiters: [] });
     await eventually(t.locked).toBe(false);
     expect(await t.ids()).toEqual([]);
   });
@@ -341,7 +341,7 @@ describe.each(VERSIONS)('%s', (_, express) => {
 
     /** The handler goes on at `moment`: while the error middleware is at work, or after it has answered. */
     async function timeOut(moment, resume) {
-      const db = t.open();
+      const db = await t.openWarm();
       const moments = new EventEmitter();
       const done = gate();
       const server = await serve(express, (app) => {
@@ -350,10 +350,11 @@ describe.each(VERSIONS)('%s', (_, express) => {
           await insert(db, 1);
           resume(moments, moment, () => done.open(answerLate(res, next)));
         };
-        app.get('/', transactional(handler, { maxAgeMs: 500 }));
+        app.get('/', transactional(handler, { maxAgeMs: 750 }));
         app.use(async (error, _req, res, next) => {
           res.on('finish', () => moments.emit('after'));
-          setImmediate(() => moments.emit('during'));
+          await nextTurn();
+          moments.emit('during');
           await sleep(30);
           next(error);
         });

@@ -8,15 +8,8 @@ import { bump, expectRecovered, insert, isRunning, lockRows } from './support.js
 
 const t = useDatabase();
 
-/** With a connection open, so that a short limit is not spent on connecting. */
-async function warm(options) {
-  const db = t.open(options);
-  await db.query({ sql: 'DO 0', maxAgeMs: 20_000 });
-  return db;
-}
-
 test('a callback that never settles is rejected at its limit, and its locks and slot come free', async () => {
-  const db = await warm({ poolSize: 1, maxAgeMs: 400 });
+  const db = await t.openWarm({ poolSize: 1, maxAgeMs: 1000 });
   let signal;
   const error = await failure(
     withTransaction(async function stuck(tx) {
@@ -26,7 +19,7 @@ test('a callback that never settles is rejected at its limit, and its locks and 
     }),
   );
   expect(error.code).toBe('TX_TIMEOUT');
-  expect(error.message).toMatch(/"stuck".*age\.test\.ts.*400 ms.*application code.*INSERT INTO items/);
+  expect(error.message).toMatch(/"stuck".*age\.test\.ts.*1000 ms.*application code.*INSERT INTO items/);
   expect(signal.reason).toBe(error);
   await expectRecovered(t, db);
   expect(await t.ids()).toEqual([]);
@@ -37,7 +30,7 @@ test.each([
   ['a long UPDATE', 'UPDATE items SET n = SLEEP(60) WHERE id = 1'],
   ['a lock wait', 'UPDATE items SET n = 1 WHERE id = 2'],
 ])('a limit that falls in %s takes the statement off the server', async (_, sql) => {
-  const db = await warm({ poolSize: 1 });
+  const db = await t.openWarm({ poolSize: 1 });
   const rival = await lockRows(t, 2);
   const attempt = withTransaction(
     async () => {
@@ -54,7 +47,7 @@ test.each([
 });
 
 test('a plain statement has the same bound: a read times out, and a write is unknown', async () => {
-  const db = await warm({ maxAgeMs: 400 });
+  const db = await t.openWarm({ maxAgeMs: 400 });
   const rival = await lockRows(t, 1);
   expect((await failure(db.query('SELECT SLEEP(60)'))).code).toBe('TX_TIMEOUT');
   await db.query({ sql: 'DO 0', maxAgeMs: 20_000 });
@@ -66,7 +59,7 @@ test('a plain statement has the same bound: a read times out, and a write is unk
 });
 
 test('age counts from entering the scope, not from the first statement', async () => {
-  const db = await warm({ maxAgeMs: 50 });
+  const db = await t.openWarm({ maxAgeMs: 50 });
   const attempt = withTransaction(async () => {
     await sleep(100);
     await insert(db, 1);
@@ -76,7 +69,7 @@ test('age counts from entering the scope, not from the first statement', async (
 });
 
 test("a transaction's own limit replaces the database's, on the server too", async () => {
-  const db = await warm({ maxAgeMs: 100 });
+  const db = await t.openWarm({ maxAgeMs: 100 });
   await withTransaction(
     async () => {
       await insert(db, 1);
@@ -89,7 +82,7 @@ test("a transaction's own limit replaces the database's, on the server too", asy
 });
 
 test('a callback that blocks the event loop past its limit does not commit', async () => {
-  const db = await warm();
+  const db = await t.openWarm();
   const attempt = withTransaction(
     async () => {
       await insert(db, 1);
@@ -107,7 +100,7 @@ test.each([
   ['an abort', () => ({ signal: AbortSignal.timeout(600) })],
 ])('%s during COMMIT does not turn a commit into a rejection', async (_, options) => {
   const proxy = await t.proxy();
-  const db = await warm({ url: proxy.url });
+  const db = await t.openWarm({ url: proxy.url });
   const hooks = [];
   const startedAt = Date.now();
   await withTransaction(async () => {
@@ -139,7 +132,7 @@ test('a frozen process loses its locks soon after the limit', async () => {
 });
 
 test("the server's limit costs no healthy idle connection", async () => {
-  const db = await warm({ poolSize: 1, maxAgeMs: 1000 });
+  const db = await t.openWarm({ poolSize: 1, maxAgeMs: 1000 });
   const threadId = () => withTransaction((tx) => db.query('DO 0').then(() => tx.threadId));
   const first = await threadId();
   await sleep(2600);
@@ -147,11 +140,12 @@ test("the server's limit costs no healthy idle connection", async () => {
 });
 
 test('after slowMs a transaction reports itself once, without its values', async () => {
-  const db = await warm({ slowMs: 50 });
+  const db = await t.openWarm({ slowMs: 50 });
   await withRequest({ route: 'POST /orders', requestId: 'r-1' }, () =>
     withTransaction(async function place() {
-      await db.query('INSERT INTO items (id, n) VALUES (31337, ?)', [271828]);
-      await sleep(300);
+      await db.query('INSERT INTO items (id, n) VALUES (1414213562, ?)', [1732050807]);
+      await eventually(() => t.events).not.toEqual([]);
+      await sleep(150);
     }),
   );
   expect(t.events).toMatchObject([
@@ -166,5 +160,5 @@ test('after slowMs a transaction reports itself once, without its values', async
       },
     },
   ]);
-  expect(JSON.stringify([t.events, db.snapshot()])).not.toMatch(/31337|271828/);
+  expect(JSON.stringify([t.events, db.snapshot()])).not.toMatch(/1414213562|1732050807/);
 });

@@ -80,7 +80,7 @@ test('a network that is silent in the ping and in the connect is given up at the
 test.each(['cutAll', 'silenceAll'])('after idle connections meet %s, the next callback runs once', async (fault) => {
   const { proxy, db } = await behindProxy();
   await Promise.all(Array.from({ length: 10 }, () => db.query('DO SLEEP(0.1)')));
-  await sleep(200);
+  await eventually(() => db.snapshot().pool).toMatchObject({ idle: 10 });
   proxy[fault]();
   await sleep(600);
   const work = vi.fn(() => insert(db, 1));

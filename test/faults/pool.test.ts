@@ -43,10 +43,12 @@ test('5,000 callers on a stuck pool are each rejected, and their memory is given
     }),
   );
   expect(new Set(codes)).toEqual(new Set(['POOL_TIMEOUT']));
-  await sleep(10);
   setFlagsFromString('--expose-gc');
-  runInNewContext('gc')();
-  expect(references.filter((reference) => reference.deref())).toEqual([]);
+  // V8's background compiler holds on to a closure while it works on it.
+  await eventually(() => {
+    runInNewContext('gc')();
+    return references.filter((reference) => reference.deref()).length;
+  }).toBe(0);
   release.open();
   await holder;
   await expectRecovered(t, db);

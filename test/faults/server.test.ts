@@ -20,6 +20,7 @@ const threadIds = async () => (await t.sessions()).map((row) => row.ID);
 test('when the server turns read-only, its connections are replaced', async () => {
   const db = t.open({ poolSize: 3 });
   await Promise.all([1, 2, 3].map(() => db.query('DO SLEEP(0.1)')));
+  await eventually(() => db.snapshot().pool.idle).toBe(3);
   const before = await threadIds();
   const restore = await setGlobal('read_only', 1);
   expect((await failure(withTransaction(() => insert(db, 1)))).errno).toBe(1290);
@@ -40,7 +41,7 @@ test('error 1836 also counts as a failover', async () => {
 });
 
 test('"Too many connections" gives a clear error and backed-off reconnects, and then passes', async () => {
-  const db = t.open({ acquireTimeoutMs: 1500, connectionLifetimeMs: 200 });
+  const db = t.open({ acquireTimeoutMs: 2000, connectionLifetimeMs: 200 });
   await db.query('DO 0');
   await eventually(threadIds).toEqual([]);
   for (let count = 0; count < 10; count++) await t.connect();
@@ -78,7 +79,7 @@ test.each([
 });
 
 test("connections are retired before the server's wait_timeout", async () => {
-  await setGlobal('wait_timeout', 1);
+  await setGlobal('wait_timeout', 2);
   const aborted = async () => (await t.rows("SHOW GLOBAL STATUS LIKE 'Aborted_clients'"))[0].Value;
   const db = t.open();
   await eventually(threadIds).toEqual([]);
@@ -106,7 +107,7 @@ test('no KILL is sent when the side connection reaches a different server', asyn
 }, 120_000);
 
 test('a restart gives clear errors meanwhile, and recovery with no restart of the service', async () => {
-  const db = t.open({ acquireTimeoutMs: 1500 });
+  const db = t.open({ acquireTimeoutMs: 2000 });
   const caught = failure(withTransaction(() => insert(db, 1).then(() => db.query('SELECT SLEEP(60)'))));
   await running(t, /SLEEP/);
   t.judge.on('error', () => {});

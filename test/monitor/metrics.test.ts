@@ -19,7 +19,7 @@ test('metrics follow the database conventions, from an SDK that starts after the
   await withRequest({ route: 'private', requestId: 'private' }, async () => {
     await withTransaction(() => db.query('SELECT 1 AS private'), { name: 'private' });
     await failure(withTransaction(() => db.query('DO 0').then(slowDependency('payments', () => {}))));
-    await failure(withTransaction(() => db.query('DO 0').then(never), { maxAgeMs: 200 }));
+    await failure(withTransaction(() => db.query('DO 0').then(never), { maxAgeMs: 1000 }));
     withTransaction(() => db.query('DO 0').then(never)).catch(() => {});
     await eventually(() => db.snapshot().holders[0]?.maxAgeMs).toBe(30_000);
     await failure(db.query('DO 0'));

@@ -468,7 +468,7 @@ describe.each(VERSIONS)('Nest %i', (major, nest) => {
       @Injectable()
       class Jobs {
         constructor(readonly items: Items) {}
-        @nest.Cron(new Date(Date.now() + 1500))
+        @nest.Cron(nest.CronExpression.EVERY_SECOND)
         @Transactional()
         async first() {
           names.add((await this.items.add(1)) && currentTransaction().name);

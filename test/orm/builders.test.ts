@@ -13,6 +13,8 @@ const boom = new Error('boom');
 
 const slowCallSites = () => mysql.eventsOf('slow').map(({ holder }) => holder.callSite);
 const hereIn = (name) => expect.stringMatching(new RegExp(`${name}.*builders\\.test\\.ts`));
+/** Starts work that the end of the test cuts off. */
+const leaveRunning = (work) => void work().catch(() => {});
 
 describe('Kysely', () => {
   const open = (options, hooks) =>
@@ -75,10 +77,10 @@ describe('Kysely', () => {
   test('a slow query is reported with the code that made it', async () => {
     const k = open({ slowMs: 100 });
     await k.selectFrom('items').selectAll().execute();
-    await (async function askSlowly() {
-      await k.selectNoFrom(sql`SLEEP(0.3)`.as('slept')).executeTakeFirstOrThrow();
-    })();
-    expect(slowCallSites()).toContainEqual(hereIn('askSlowly'));
+    leaveRunning(async function askSlowly() {
+      await k.selectNoFrom(sql`SLEEP(25)`.as('slept')).executeTakeFirstOrThrow();
+    });
+    await eventually(slowCallSites).toContainEqual(hereIn('askSlowly'));
   });
 });
 
@@ -94,10 +96,10 @@ describe('Drizzle', () => {
 
   test('a slow transaction is reported with the code that began it', async () => {
     const d = drizzle(mysql2Pool(mysql.open({ slowMs: 100 })));
-    await (async function workSlowly() {
-      await d.transaction((tx) => tx.execute(drizzleSql`SELECT SLEEP(0.3)`));
-    })();
-    expect(slowCallSites()).toContainEqual(hereIn('workSlowly'));
+    leaveRunning(async function workSlowly() {
+      await d.transaction((tx) => tx.execute(drizzleSql`SELECT SLEEP(25)`));
+    });
+    await eventually(slowCallSites).toContainEqual(hereIn('workSlowly'));
   });
 });
 
@@ -134,10 +136,10 @@ describe('Knex', () => {
   test('a slow query is reported with the code that made it', async () => {
     const k = knex(knexConfig(mysql.open({ slowMs: 100 })));
     await k.raw('SELECT 1');
-    await (async function askSlowly() {
-      await k.raw('SELECT SLEEP(0.3)');
-    })();
-    expect(slowCallSites()).toContainEqual(hereIn('askSlowly'));
+    leaveRunning(async function askSlowly() {
+      await k.raw('SELECT SLEEP(25)');
+    });
+    await eventually(slowCallSites).toContainEqual(hereIn('askSlowly'));
   });
 
   test('timeout() stops the statement on the server', async () => {

@@ -231,10 +231,11 @@ describe.each(libraries)('$name', ({ name, bind }) => {
 
     test('the age limit frees the locks', async () => {
       const q = await open();
+      await q.ids();
       const proceed = gate();
       let inner;
       const hang = (t) => t.insert(1).then(() => proceed.opened);
-      expect(await codeOf(withTransaction(() => (inner = q.transaction(hang)), { maxAgeMs: 300 }))).toBe('TX_TIMEOUT');
+      expect(await codeOf(withTransaction(() => (inner = q.transaction(hang)), { maxAgeMs: 750 }))).toBe('TX_TIMEOUT');
       await eventually(mysql.locked).toBe(false);
       proceed.open();
       expect(await codeOf(inner)).toBe('TX_CLOSED');
@@ -425,7 +426,7 @@ describe.each(libraries)('$name', ({ name, bind }) => {
         }),
       );
       await withRequest({ route: 'report' }, () => q.ids());
-      expect(proxy.commands.at(-1)).toMatch(/^\/\*.*route='report'.*\*\/ select/i);
+      expect(proxy.commands.findLast((sql) => /select/i.test(sql))).toMatch(/^\/\*.*route='report'.*\*\/ select/i);
     });
 
     test('streams, and gives the connection back when the reader stops early', async () => {

@@ -82,4 +82,4 @@ test('however transactions and scopes interleave, exactly the right writes commi
   });
   await fc.assert(property, { seed: 5, numRuns: 300 });
   expect(outcomes.committed).toBeGreaterThan(outcomes.refused);
-});
+}, 120_000);

@@ -40,7 +40,8 @@ describe('a connection that is taken', () => {
   });
 
   test('and never released is reported with its stack, then reclaimed', async () => {
-    const { promised, holders } = open({ poolSize: 1, slowMs: 200, maxAgeMs: 1000 });
+    const { db, promised, holders } = open({ poolSize: 1, slowMs: 200, maxAgeMs: 1000 });
+    await db.query('DO 0');
     const connection = await (async function leakConnection() {
       return await promised.getConnection();
     })();

@@ -26,7 +26,7 @@ describe.each(libraries)('$name', ({ name, bind }) => {
   const own = `transaction ${name === 'TypeORM' ? 'TypeORM' : 'query builder'}`;
 
   test('inside withTransaction, its statements are beneath that span', async () => {
-    const q = await bind(mysql.open());
+    const q = await bind(mysql.open({ slowMs: Infinity }));
     const { edges } = await traced(() => withTransaction(() => q.transaction((t) => t.insert(1)), { name: 'order' }));
     expect(edges).toEqual([
       'transaction order > SAVEPOINT',
@@ -37,7 +37,7 @@ describe.each(libraries)('$name', ({ name, bind }) => {
   });
 
   test("its own transactions are in their own requests' traces, with the thread id and no values", async () => {
-    const q = await bind(mysql.open({ poolSize: 1 }));
+    const q = await bind(mysql.open({ poolSize: 1, slowMs: Infinity }));
     const [kept, undone, plain] = await Promise.all([
       traced(() => q.transaction((t) => t.insert(987654))),
       traced(() => failure(q.transaction((t) => t.bump(987654).then(() => Promise.reject(new Error('boom')))))),

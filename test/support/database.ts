@@ -27,6 +27,12 @@ export function useDatabase(server = () => inject('mysql')) {
       opened.push(() => db.close({ graceMs: 0 }));
       return db;
     },
+    /** `open` with a connection ready, so that a short limit is not spent on connecting. */
+    async openWarm(options) {
+      const db = fixture.open(options);
+      await db.query({ sql: 'DO 0', maxAgeMs: 20_000 });
+      return db;
+    },
     /** Another plain connection, closed after the test. */
     async connect() {
       const connection = await mysql.createConnection(fixture.schema.adminUrl);

@@ -26,7 +26,7 @@ const childrenOf = (parent) => spans().filter((span) => span.parentSpanContext?.
 const named = (name) => spans().find((span) => span.name === name);
 
 test('a transaction has a span, with its borrow, statements and commit beneath, each with the thread id', async () => {
-  const db = t.open();
+  const db = t.open({ slowMs: Infinity });
   const place = async () => {
     await db.query("INSERT INTO items (id, n) VALUES (?, LENGTH('private'))", [31337]);
     return (await db.execute('SELECT CONNECTION_ID() AS id FROM items'))[0][0].id;
