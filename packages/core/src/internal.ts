@@ -11,7 +11,7 @@ export { within } from './waiting.js';
 // For the command, which has connections of its own.
 export { socketOf } from './mysql/pipelining.js';
 export { isUnknownThread } from './mysql/server-errors.js';
-export { INCARNATION } from './mysql/server-facts.js';
+export { INCARNATION, isUnproxied } from './mysql/server-facts.js';
 
 // For txbound/orm, whose callers take connections and begin transactions by hand.
 export { CallSite } from './call-site.js';

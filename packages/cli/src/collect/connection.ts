@@ -1,5 +1,5 @@
 import mysql, { type ConnectionOptions } from 'mysql2';
-import { INCARNATION, optionsFromUrl, socketOf, within } from '../../../core/dist/internal.js';
+import { INCARNATION, isUnproxied, optionsFromUrl, socketOf, within } from '../../../core/dist/internal.js';
 import type { Server } from '../evidence/schema.js';
 import { Failure, reasonOf } from '../failure.js';
 import { milliseconds } from '../words.js';
@@ -23,13 +23,14 @@ const OVERRIDES: ConnectionOptions = {
 
 // MariaDB skips the /*!507.. comments and MySQL the /*M! ones.
 const FACTS = `SELECT CONNECTION_ID() + 0 AS threadId, CURRENT_USER() AS account, @@performance_schema + 0 AS instrumented,
-  ${INCARNATION} AS incarnation, @@version AS version,
+  ${INCARNATION} AS incarnation, @@version AS version, @@version_comment AS comment,
   @@max_connections AS maxConnections, /*!50700 @@innodb_thread_concurrency + */ 0 AS threadConcurrency`;
 
 interface Facts extends Omit<Server, 'address'> {
   threadId: number;
   account: string;
   instrumented: number;
+  comment: string;
 }
 
 export class NoAnswer extends Error {}
@@ -51,7 +52,7 @@ export class Connection {
   account!: string;
   /** Whether performance_schema is on. */
   instrumented!: boolean;
-  /** A proxy that speaks the protocol has thread ids of its own. */
+  /** Whether something that speaks the protocol stands between the command and the server. */
   proxied!: boolean;
   usable = true;
 
@@ -92,13 +93,13 @@ export class Connection {
     // innodb_trx gives its times in the system's zone, whatever the session's is.
     await this.#query(`SET time_zone = 'SYSTEM', autocommit = 1
       /*!50708 , max_execution_time = ${queryLimitMs} */ /*M! , max_statement_time = ${queryLimitMs / 1000} */`);
-    const [{ threadId, account, instrumented, ...server }] = (await this.#query<Facts>(FACTS)) as [Facts];
+    const [{ threadId, account, instrumented, comment, ...server }] = (await this.#query<Facts>(FACTS)) as [Facts];
     const at = account.lastIndexOf('@');
     this.server = { address, ...server };
     this.threadId = threadId;
     this.account = `${mysql.escape(account.slice(0, at))}@${mysql.escape(account.slice(at + 1))}`;
     this.instrumented = instrumented === 1;
-    this.proxied = threadId !== this.#driver.threadId;
+    this.proxied = !isUnproxied(this.#driver.threadId, threadId, `${server.version} ${comment}`);
   }
 
   #query<Row>(sql: string): Promise<Row[]> {

@@ -55,6 +55,11 @@ export async function assign(wire: Wire, clauses: readonly string[], variables?:
   );
 }
 
+/** Most proxies greet with a thread id of their own. Those that pass for the server say so in its version or comment. */
+export function isUnproxied(handshakeId: number, threadId: number, versionText: string): boolean {
+  return threadId === handshakeId && !/vitess|tidb|proxy/i.test(versionText);
+}
+
 export async function probe(wire: Wire, handshakeId: number): Promise<ServerFacts> {
   let row: string[];
   try {
@@ -65,7 +70,7 @@ export async function probe(wire: Wire, handshakeId: number): Promise<ServerFact
   }
   const [id, incarnation, version = '', comment, onTimeout, wait, write, ...session] = row;
   const [completion, charset, collation, sqlMode, autocommit] = session;
-  const unproxied = Number(id) === handshakeId && !/vitess|tidb|proxy/i.test(`${version} ${comment}`);
+  const unproxied = isUnproxied(handshakeId, Number(id), `${version} ${comment}`);
   return {
     threadId: Number(id),
     incarnation: unproxied ? incarnation : undefined,
