@@ -2,8 +2,20 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import mysql from 'mysql2/promise';
 import { slowDependency, withRequest, withTransaction } from 'txbound';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { eventually, never } from '../support/database.js';
-import { INSTRUMENTED, leave, mariadb, serveSnapshot, times, underLoad, useOwnServer } from './support.js';
+import { THRESHOLDS } from '../../packages/cli/dist/findings/thresholds.js';
+import { never } from '../support/database.js';
+import {
+  eventually,
+  INSTRUMENTED,
+  json,
+  leave,
+  LONG,
+  mariadb,
+  serveSnapshot,
+  times,
+  underLoad,
+  useOwnServer,
+} from './support.js';
 
 // The zone differs from the system's, which is the one that innodb_trx uses.
 const server = useOwnServer([...INSTRUMENTED, '--default-time-zone=+09:30']);
@@ -56,7 +68,7 @@ describe('idle transactions', () => {
   });
 
   test('that fill a pool are the cause, limit or not, and --app adds the line of code', async () => {
-    const db = server.open({ service: 'orders', poolSize: 6, acquireTimeoutMs: 60_000, maxAgeMs: 60_000 });
+    const db = server.open({ service: 'orders', poolSize: 6 });
     const charge = slowDependency('payments', never, { mode: 'warn' });
     const place = async (id) => {
       await db.query('INSERT INTO items (id) VALUES (?)', [id]);
@@ -91,7 +103,8 @@ describe('locks', () => {
     const root = await server.hang({ route: 'import' }, {}, () => db.query('UPDATE items SET n = 1 WHERE id = 1'));
     const middle = await server.client('shop', 'BEGIN', 'UPDATE items SET n = 2 WHERE id = 2');
     await server.block(middle, 'UPDATE items SET n = 2 WHERE id = 1');
-    await times(4, async () => server.block(await server.client('shop'), 'UPDATE items SET n = 3 WHERE id = 2'));
+    for (const client of await times(4, () => server.client('shop')))
+      await server.block(client, 'UPDATE items SET n = 3 WHERE id = 2');
     await server.aged(7);
 
     const report = await server.doctor();
@@ -126,7 +139,7 @@ describe('locks', () => {
     const root = await server.client('reports', 'BEGIN', 'SELECT * FROM items');
     const migration = await server.client('migrate');
     await server.block(migration, 'ALTER TABLE items ADD COLUMN note INT');
-    await times(4, async () => server.block(await server.client('shop'), 'SELECT * FROM items'));
+    for (const client of await times(4, () => server.client('shop'))) await server.block(client, 'SELECT * FROM items');
     await server.aged(7);
 
     const [first] = (await server.doctor()).findings;
@@ -134,6 +147,26 @@ describe('locks', () => {
     expect(first).toMatchObject({ kind: 'metadata-locks', threads: [root.threadId], owner: { service: 'reports' } });
     expect(first.title).toMatch(/^5 sessions waiting .* on table \w+\.items, behind thread/);
     expect(first.action).toMatch(new RegExp(`kill ${root.threadId}\\b.*kill ${migration.threadId}$`));
+  });
+
+  test.for([
+    ['row', 'UPDATE held_row SET n = 2'],
+    ['table', 'ALTER TABLE held_table ADD COLUMN note INT'],
+  ])('a %s held by a prepared XA transaction is blamed on no session', async ([what, sql]) => {
+    await server.rows(`CREATE TABLE held_${what} SELECT 0 AS n`);
+    await server.client('bystander', 'CREATE TEMPORARY TABLE other (id INT)', 'BEGIN', 'INSERT INTO other VALUES (1)');
+    await server.detach(`UPDATE held_${what} SET n = 1`);
+    const waiter = await server.client('shop');
+    await server.block(waiter, sql);
+    await server.aged(2);
+
+    const { findings } = await json(['doctor', '--from', await server.capture()]);
+    const [queue, ...others] = findings.filter(({ kind }) => kind.endsWith('-locks'));
+    expect(others).toEqual([]);
+    expect(queue).toMatchObject({ threads: [], blocked: [waiter.threadId] });
+    expect(text(queue)).toMatch(/, behind a transaction with no session\n.* with 1 row changed[^]*XA RECOVER/);
+    expect(text(queue)).toContain(`no session <- ${waiter.threadId}`);
+    expect(text(queue)).not.toContain('txbound kill');
   });
 
   test('a global read lock is traced to a session that has no transaction', async () => {
@@ -149,8 +182,10 @@ describe('locks', () => {
 
 describe('statements', () => {
   test('a long one is named with its request, ahead of the pool that it fills', async () => {
-    const db = server.open({ service: 'search', poolSize: 2, acquireTimeoutMs: 60_000 });
-    leave(times(3, () => withRequest({ route: 'GET /search', requestId: 'r-9' }, () => db.query('SELECT SLEEP(28)'))));
+    const db = server.open({ service: 'search', poolSize: 2 });
+    leave(
+      times(3, () => withRequest({ route: 'GET /search', requestId: 'r-9' }, () => db.query(`SELECT SLEEP(${LONG})`))),
+    );
     await server.aged(2);
 
     const report = await server.doctor('--threshold', 'slow=2', '--app', await serveSnapshot(db));
@@ -166,7 +201,7 @@ describe('statements', () => {
   test.for(['query', 'execute'])('a frequent scan through %s() is marked as using no index', async (method) => {
     const table = `scanned_by_${method}`;
     await server.rows(`CREATE TABLE ${table} (id INT PRIMARY KEY, n INT)`);
-    await server.rows(`INSERT INTO ${table} VALUES ?`, [Array.from({ length: 20_000 }, (_, id) => [id, id])]);
+    await server.rows(`INSERT INTO ${table} VALUES ?`, [Array.from({ length: 60_000 }, (_, id) => [id, id])]);
     const db = server.open();
     const report = await underLoad(3, () => db[method](`SELECT id FROM ${table} WHERE n = ?`, [7]), server.doctor);
 
@@ -193,6 +228,9 @@ describe('connections', () => {
   });
 
   test('a server at max_connections is a finding, whether or not it lets the command in', async () => {
+    // The server counts a connection for a moment after its client has gone.
+    const connected = async () => Number((await server.rows("SHOW STATUS LIKE 'Threads_connected'"))[0].Value);
+    await eventually(connected).toBe(1);
     await setGlobal('max_connections', 20);
     await times(19, () => server.client('fleet'));
 
@@ -201,6 +239,7 @@ describe('connections', () => {
       { kind: 'connection-limit', severity: 'critical', owner: { service: 'fleet' } },
     ]);
 
+    await eventually(connected).toBe(20);
     await server.connect();
     expect(await server.doctor()).toMatchObject({
       code: 2,
@@ -214,12 +253,13 @@ describe('connections', () => {
       await connection.query('SELECT 1');
       await Promise.all([connection.end(), sleep(20)]);
     };
-    const report = await underLoad(4, bypass, server.doctor);
+    // The rate is the machine's. The default threshold is tested on a capture.
+    const report = await underLoad(4, bypass, () => server.doctor('--threshold', 'churn=1'));
     expect(report.findings).toMatchObject([{ kind: 'connection-churn', owner: { user: server.schema.name } }]);
   });
 
   test('borrowed with no SQL running are found through --app, where the server sees nothing', async () => {
-    const db = server.open({ service: 'exports', poolSize: 3, acquireTimeoutMs: 60_000 });
+    const db = server.open({ service: 'exports', poolSize: 3 });
     leave(times(4, () => withRequest({ route: 'GET /export' }, () => db.withConnection(never, { name: 'export' }))));
     await eventually(() => db.snapshot().holders.filter(({ heldMs }) => heldMs > 2000).length).toBe(3);
 
@@ -234,10 +274,10 @@ describe('connections', () => {
 
 describe('the server', () => {
   test('many threads running at once', async () => {
-    await times(12, async () => leave((await server.client('fanout')).query('SELECT SLEEP(28)')));
-    await server.aged(12, 1);
+    for (const client of await times(12, () => server.client('fanout')))
+      await server.block(client, `SELECT SLEEP(${LONG})`);
 
-    const report = await server.doctor('--threshold', 'running=10', '--threshold', 'slow=60');
+    const report = await server.doctor('--threshold', 'running=10', '--threshold', `slow=${LONG}`);
     expect(report.findings).toMatchObject([{ kind: 'running-threads', owner: { service: 'fanout' } }]);
     expect(text(report.findings[0])).toContain('12 x SELECT SLEEP(?)');
   });
@@ -248,7 +288,7 @@ describe('the server', () => {
       await server.rows('INSERT INTO items (id) VALUES (1), (2)');
       const [inside, ...others] = await times(6, (at) => server.client(at === 0 ? 'reports' : 'shop'));
       await setGlobal('innodb_thread_concurrency', 1);
-      await server.block(inside, 'SELECT SLEEP(14) FROM items');
+      await server.block(inside, `SELECT SLEEP(${LONG}) FROM items`);
       for (const other of others) leave(other.query('SELECT * FROM items WHERE id = 1'));
       await server.aged(6);
 
@@ -265,9 +305,9 @@ describe('the server', () => {
     const dump = await server.hang({ route: 'dump' }, { maxAgeMs: Infinity }, () => db.query('SELECT * FROM items'));
     const write = () => db.query('UPDATE items SET n = n + 1 WHERE id = 1');
     await times(600, write);
-    await server.aged(1);
+    await server.aged(1, 3);
 
-    const report = await underLoad(1, write, () => server.doctor('--threshold', 'undo=500'));
+    const report = await underLoad(1, write, () => server.doctor('--threshold', 'undo=500', '--threshold', 'old=2'));
     expect(report.findings).toMatchObject([{ kind: 'undo-history', threads: [dump], owner: { route: 'dump' } }]);
     expect(report.findings[0].title).toContain('growing');
   });
@@ -277,8 +317,10 @@ describe('the server', () => {
     const db = server.open();
     await times(10, () => server.client('quiet'));
     let commits = 0;
+    let slowestMs = 0;
     const request = (caller) =>
       withRequest({ route: `POST /${caller % 3}` }, async () => {
+        const start = performance.now();
         await db.query('SELECT COUNT(*) FROM items WHERE n > 0');
         await withTransaction(async () => {
           await db.execute('SELECT n FROM items WHERE id = ? FOR UPDATE', [caller % 20]);
@@ -286,20 +328,23 @@ describe('the server', () => {
           await db.query('UPDATE items SET n = n + 1 WHERE id = ?', [caller % 20]);
         });
         commits++;
+        slowestMs = Math.max(slowestMs, performance.now() - start);
       });
     const app = await serveSnapshot(db);
 
-    await underLoad(32, request, async () => {
-      for (let round = 0; round < 2; round++) {
-        expect(await server.doctor('--app', app)).toMatchObject({
-          status: 'ok',
-          code: 0,
-          findings: [],
-          expected: [],
-          gaps: [],
-        });
-      }
+    const files = await underLoad(32, request, async () => {
+      await eventually(() => commits).toBeGreaterThan(100);
+      return [await server.capture('--app', app), await server.capture('--app', app)];
     });
-    expect(commits).toBeGreaterThan(100);
+    // These are the defaults, unless the machine itself held a request up for whole seconds, which is a true finding.
+    const stallS = Math.floor(slowestMs / 1000);
+    const thresholds = ['idle', 'wait', 'slow'].flatMap((name) => [
+      '--threshold',
+      `${name}=${THRESHOLDS[name] + stallS}`,
+    ]);
+    for (const file of files) {
+      const report = await json(['doctor', '--from', file, ...thresholds]);
+      expect(report).toMatchObject({ status: 'ok', code: 0, findings: [], expected: [], gaps: [] });
+    }
   });
 });

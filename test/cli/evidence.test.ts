@@ -2,14 +2,14 @@ import { readFileSync, statSync } from 'node:fs';
 import { startProxy } from '@txbound/servers';
 import { withRequest } from 'txbound';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { eventually } from '../support/database.js';
 import {
+  eventually,
   INSTRUMENTED,
   json,
   leave,
+  LONG,
   mariadb,
   PATIENT,
-  scratchFile,
   serve,
   serveSnapshot,
   start,
@@ -21,10 +21,7 @@ const server = useOwnServer(INSTRUMENTED);
 const openTransaction = (id = 1) => server.client('shop', 'BEGIN', `INSERT INTO items (id) VALUES (${id})`);
 
 async function capture(...args) {
-  const file = scratchFile();
-  expect(await txbound(['capture', file, ...PATIENT, ...args], { DATABASE_URL: server.url() })).toMatchObject({
-    code: 0,
-  });
+  const file = await server.capture(...args);
   return { file, text: readFileSync(file, 'utf8') };
 }
 
@@ -73,7 +70,11 @@ test('terminal escapes in a route, a service or a statement stay text', async ()
 
 describe('capture', () => {
   test('holds no password and no value', async () => {
-    await server.client('a', 'BEGIN', "SELECT 'secret-1', \"secret-2\", 8675309, x'5ec2e7' /* secret-3 */ FROM items");
+    await server.client(
+      'a',
+      'BEGIN',
+      "SELECT 'secret-1', \"secret-2\", 867530912345, x'5ec2e7' /* secret-3 */ FROM items",
+    );
     await server.client('b', "SET sql_mode = 'NO_BACKSLASH_ESCAPES'", 'BEGIN', "SELECT 'C:\\', 'secret4' FROM items");
     await server.client('c', 'BEGIN', `SELECT 'it\\'s secret5', '${'secret-6 '.repeat(500)}' FROM items`);
     await server.client(
@@ -83,10 +84,10 @@ describe('capture', () => {
       'SELECT * FROM items',
       "DO GET_LOCK('secret-8', 0)",
     );
-    await server.block(await server.client('e'), "SELECT GET_LOCK('secret-8', 25)");
+    await server.block(await server.client('e'), `SELECT GET_LOCK('secret-8', ${LONG})`);
     const prepared = await server.client('f');
     await prepared.execute("SELECT 'secret-9', ?", [1]);
-    leave(prepared.execute('SELECT SLEEP(25), ?', ['secret-10']));
+    leave(prepared.execute(`SELECT SLEEP(${LONG}), ?`, ['secret-10']));
 
     const db = server.open();
     const heard = [];
@@ -105,7 +106,7 @@ describe('capture', () => {
     expect(heard).toEqual([[`Basic ${btoa('ops:secret@11')}`, 'secret-14', '/txbound?token=secret-12']]);
     expect(JSON.parse(text)).toMatchObject({ version: 1, gaps: [], apps: [{}], waits: [{ lock: 'named' }] });
     expect(text).toContain('SELECT ?, ?, ?, ? FROM items');
-    expect(text).not.toMatch(/secret|8675309|5ec2e7'/);
+    expect(text).not.toMatch(/secret|867530912345|5ec2e7'/);
     expect(statSync(file).mode & 0o077).toBe(0);
   });
 
@@ -145,7 +146,16 @@ describe('a struggling server', () => {
     const silent = Object.assign(await proxy(), { silent: true });
     const [alone, withApp] = await Promise.all([
       txbound(['doctor', silent.url]),
-      json(['doctor', silent.url, '--app', await serveSnapshot(server.open()), '--app', await serve(() => {})]),
+      json([
+        'doctor',
+        silent.url,
+        '--app',
+        await serveSnapshot(server.open()),
+        '--app',
+        await serve(() => {}),
+        '--timeout',
+        15,
+      ]),
     ]);
     expect(alone).toMatchObject({ code: 3, stderr: expect.stringMatching(/Cannot connect to MySQL .* no answer in/) });
     expect(withApp).toMatchObject({
@@ -162,7 +172,7 @@ describe('a struggling server', () => {
     const flaky = await proxy();
     flaky.inject(/user_variables_by_thread/, 'silence');
 
-    const report = await json(['doctor', flaky.url, '--timeout', 12]);
+    const report = await json(['doctor', flaky.url, ...PATIENT]);
     expect(report).toMatchObject({ findings: [{ threads: [threadId] }], gaps: [{ source: 'tags', cause: 'timeout' }] });
     const reads = /^(?:(?:\/\*[\w-]+\*\/ )?SELECT|SHOW|SET time_zone|START TRANSACTION .*READ ONLY|COMMIT|QUIT)/;
     expect(flaky.commands.filter((sql) => !reads.test(sql))).toEqual([]);

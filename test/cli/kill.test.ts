@@ -4,8 +4,7 @@ import { pipeline } from 'node:stream/promises';
 import { startProxy } from '@txbound/servers';
 import { withTransaction } from 'txbound';
 import { expect, onTestFinished, test } from 'vitest';
-import { eventually } from '../support/database.js';
-import { INSTRUMENTED, leave, PATIENT, start, txbound, useOwnServer } from './support.js';
+import { eventually, INSTRUMENTED, leave, LONG, PATIENT, start, txbound, useOwnServer } from './support.js';
 
 const server = useOwnServer(INSTRUMENTED);
 const kill = (id, ...args) => txbound(['kill', id, ...PATIENT, ...args], { DATABASE_URL: server.url() });
@@ -92,18 +91,18 @@ test('spares a pooled connection whose transaction has ended', async () => {
 
 test('kills a statement that has no transaction', async () => {
   const client = await server.client('reports');
-  await server.block(client, 'SELECT SLEEP(28)');
+  await server.block(client, `SELECT SLEEP(${LONG})`);
   expect(await kill(client.threadId, '--yes')).toMatchObject({ code: 0 });
   await eventually(() => isAlive(client.threadId)).toBe(false);
 });
 
 test('spares a statement that has replaced the one it showed', async () => {
   const client = await server.client('reports');
-  await server.block(client, 'SELECT SLEEP(28)');
-  await server.aged(1, 2);
+  await server.block(client, `SELECT SLEEP(${LONG})`);
+  await server.aged(1, 5);
   const result = await killAnswering(client.threadId, 'y', async () => {
     await server.rows(`KILL QUERY ${client.threadId}`);
-    await server.block(client, 'SELECT SLEEP(27)');
+    await server.block(client, `SELECT SLEEP(${LONG + 1})`);
   });
   expect(result).toMatchObject({ code: 1, stderr: expect.stringContaining('moved on') });
 });
@@ -133,6 +132,28 @@ test('refuses a proxy with thread ids of its own, even with --force, and works t
   onTestFinished(() => relay.stop());
   expect(await kill(threadId, relay.url, '--yes')).toMatchObject({ code: 0 });
   await eventually(() => isAlive(threadId)).toBe(false);
+});
+
+test('refuses a proxy that keeps the thread id and shows in the version text', async () => {
+  const { threadId } = await openTransaction();
+  const relay = await startProxy(server.url());
+  onTestFinished(() => relay.stop());
+  await kill(999_999, relay.url, '--yes');
+  const facts = relay.commands.find((sql) => sql.includes('@@version_comment'));
+  relay.inject(/@@version_comment/, { sql: facts.replace('@@version_comment', "'Vitess'") });
+
+  const refused = await kill(threadId, relay.url, '--yes', '--force');
+  expect(refused).toMatchObject({ code: 3, stderr: expect.stringContaining('leads to a proxy') });
+  expect(await isAlive(threadId)).toBe(true);
+});
+
+test('kills a session beside a transaction that has none, and takes 0 for no thread', async () => {
+  await server.detach('INSERT INTO items (id) VALUES (9)');
+  const { threadId } = await openTransaction();
+  expect(await kill(0, '--yes', '--force')).toMatchObject({ code: 3, stderr: expect.stringContaining('1 or more') });
+  expect(await kill(threadId, '--yes')).toMatchObject({ code: 0, stdout: expect.stringContaining('3 changed rows') });
+  await eventually(() => isAlive(threadId)).toBe(false);
+  expect(await server.rows('XA RECOVER')).toHaveLength(1);
 });
 
 test('says so when there is no such thread', async () => {

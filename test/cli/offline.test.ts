@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { FIXTURE, json, scratchFile, serve, txbound } from './support.js';
+import { FIXTURE, json, PATIENT, scratchFile, serve, txbound } from './support.js';
 
 const saved = readFileSync(FIXTURE, 'utf8');
 
@@ -124,14 +124,14 @@ describe('plan', () => {
     const app = await serve((_request, response) =>
       response.end(JSON.stringify({ ...snapshot, holders: [], ...readings.shift() })),
     );
-    const result = await json(['plan', '--app', app, '--seconds', 0.1, '--max-connections', 151]);
+    const result = await json(['plan', '--app', app, '--seconds', 0.1, '--max-connections', 151, ...PATIENT]);
     expect(result).toMatchObject({ rate: 500, holdMs: 40, poolSize: 40 });
     expect(result.notes.join()).toContain('real demand is higher');
   });
 });
 
 describe('--app', () => {
-  const plan = (app, env) => txbound(['plan', '--max-connections', 151, '--app', app], env);
+  const plan = (app, env) => txbound(['plan', '--max-connections', 151, '--app', app, ...PATIENT], env);
 
   test.for([
     [401, 'status 401. Put credentials in the URL'],

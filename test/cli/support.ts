@@ -4,14 +4,22 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { startOwnMysql } from '@txbound/servers';
 import mysql from 'mysql2/promise';
 import { withRequest, withTransaction } from 'txbound';
-import { afterAll, afterEach, beforeAll, expect, onTestFinished } from 'vitest';
-import { eventually, gate, never, useDatabase } from '../support/database.js';
+import { afterAll, afterEach, beforeAll, expect, onTestFinished, vi } from 'vitest';
+import { gate, never, useDatabase } from '../support/database.js';
 
 const MAIN = fileURLToPath(new URL('../../packages/cli/dist/main.js', import.meta.url));
+
+// A test here starts several processes and waits on the server's clock. None of these limits is what it is about.
+const TEST_MS = 120_000;
+vi.setConfig({ testTimeout: TEST_MS });
+export const eventually = (read) => expect.poll(read, { timeout: TEST_MS / 2, interval: 150 });
+/** In seconds: longer than any test, whose end cuts the work off. */
+export const LONG = 600;
 
 export const FIXTURE = fileURLToPath(new URL('fixtures/capture-v1.json', import.meta.url));
 export const mariadb = process.env.TXBOUND_ENGINE === 'mariadb';
@@ -24,7 +32,7 @@ export const INSTRUMENTED = mariadb
     ]
   : [];
 /** For tests that are not about the time limit, and must hold on a loaded machine. */
-export const PATIENT = ['--timeout', '25'];
+export const PATIENT = ['--timeout', '50'];
 
 /** Starts the built command. `output` grows as it prints, and `ended` resolves with it. */
 export function start(args, env = {}) {
@@ -73,21 +81,47 @@ export const leave = (promise) => void promise.catch(() => undefined);
 /** `useDatabase` on a server of the file's own, since the command sees every session of a server. */
 export function useOwnServer(flags) {
   let server;
-  beforeAll(async () => void (server = await startOwnMysql({ flags })));
+  beforeAll(
+    async () => void (server = await startOwnMysql({ flags: [`--innodb-lock-wait-timeout=${LONG}`, ...flags] })),
+  );
   afterAll(() => server.stop());
   // Hooks run in reverse, so this follows the closing of the test's pools.
   afterEach(() =>
     eventually(async () => {
       const left = await fixture.sessions();
       for (const { ID } of left) await fixture.rows(`KILL ${ID}`).catch(() => undefined);
+      // On MariaDB an ALTER that waits for it outlasts KILL.
+      if ((await fixture.rows('XA RECOVER')).length > 0) await fixture.rows("XA ROLLBACK 'x'");
       return left;
     }).toEqual([]),
   );
   const fixture = useDatabase(() => server);
+  const { open } = fixture;
+  let lastBlockedAt = 0;
+
+  const isBlocked = async ({ threadId }, sql) => {
+    const { INFO, STATE } = (await fixture.sessions()).find(({ ID }) => ID === threadId);
+    if (INFO !== sql) return false;
+    if (/^Waiting for|^User (?:sleep|lock)/.test(STATE)) return true;
+    // The state is the same before a row-lock wait as during it.
+    const waiting = await fixture.rows(
+      "SELECT trx_mysql_thread_id AS id FROM information_schema.innodb_trx WHERE trx_state = 'LOCK WAIT'",
+    );
+    return waiting.some(({ id }) => id === threadId);
+  };
 
   return Object.assign(fixture, {
     url: () => server.url,
+    open: (options) => open({ maxAgeMs: LONG * 1000, acquireTimeoutMs: LONG * 1000, ...options }),
     doctor: (...args) => json(['doctor', server.url, ...PATIENT, ...args]),
+
+    /** Returns the file. */
+    async capture(...args) {
+      const file = scratchFile();
+      const result = await txbound(['capture', file, ...PATIENT, ...args], { DATABASE_URL: server.url });
+      expect(result).toMatchObject({ code: 0 });
+      return file;
+    },
 
     /** A client that does not use txbound, which has run `statements`. */
     async client(service, ...statements) {
@@ -103,35 +137,45 @@ export function useOwnServer(flags) {
 
     /** Runs `work` in a transaction that then waits for ever, and returns its thread id. */
     async hang(request, options, work) {
-      const { opened, open } = gate();
+      const started = gate();
       const hung = withRequest(request, () =>
         withTransaction(async (tx) => {
           await work();
-          open(tx.threadId);
+          started.open(tx.threadId);
           await never();
         }, options),
       );
-      return Promise.race([opened, hung]);
+      return Promise.race([started.opened, hung]);
     },
 
     /** Waits until `count` sessions have spent `seconds` at what they are doing, by the server's clock. */
-    aged: (count, seconds = 2) =>
-      eventually(
+    async aged(count, seconds = 2) {
+      // A row-lock wait has a clock of its own, which starts later than that of its statement.
+      await sleep(Math.max(0, lastBlockedAt + seconds * 1000 - Date.now()));
+      await eventually(
         async () => (await fixture.sessions()).filter(({ TIME }) => TIME >= seconds).length,
-      ).toBeGreaterThanOrEqual(count),
+      ).toBeGreaterThanOrEqual(count);
+    },
 
-    /** Sends a statement that will block, and returns once the server has it. */
+    /** Leaves `sql` in a prepared XA transaction with no session, until the test ends. */
+    async detach(sql) {
+      const client = await fixture.client('coordinator', "XA START 'x'", sql, "XA END 'x'", "XA PREPARE 'x'");
+      await client.end();
+      await eventually(async () => (await fixture.sessions()).map(({ ID }) => ID)).not.toContain(client.threadId);
+    },
+
+    /** Sends a statement that will block, and returns once it has. One at a time, or innodb_trx never refreshes. */
     async block(connection, sql) {
       leave(connection.query(sql));
-      const stateOf = async () => (await fixture.sessions()).find(({ ID }) => ID === connection.threadId).STATE;
-      await eventually(stateOf).toMatch(/^Waiting for|updating|User (?:sleep|lock)|statistics/i);
+      await eventually(() => isBlocked(connection, sql)).toBe(true);
+      lastBlockedAt = Date.now();
     },
   });
 }
 
-/** Repeats `step` in `callers` loops for as long as `during` takes, and for 25 s at most. */
+/** Repeats `step` in `callers` loops for as long as `during` takes, and no longer than a test. */
 export async function underLoad(callers, step, during) {
-  let end = Date.now() + 25_000;
+  let end = Date.now() + TEST_MS;
   const loops = times(callers, async (at) => {
     while (Date.now() < end) await step(at);
   });

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { PATIENT, serveSnapshot, txbound, useOwnServer } from './support.js';
+import { mariadb, PATIENT, serveSnapshot, txbound, useOwnServer } from './support.js';
 
 const server = useOwnServer(['--performance-schema=OFF']);
 
@@ -7,7 +7,8 @@ test('row locks are still traced, --app supplies the owner, and the setting is p
   const db = server.open({ service: 'importer' });
   const root = await server.hang({ route: 'import' }, {}, () => db.query('INSERT INTO items (id) VALUES (1)'));
   await server.block(await server.client('shop'), 'UPDATE items SET n = 1 WHERE id = 1');
-  await server.aged(2, 3);
+  // With no tag, the transaction must be older than the command is slow.
+  await server.aged(2, 6);
 
   const { code, stdout } = await txbound(['doctor', server.url(), '--app', await serveSnapshot(db), ...PATIENT]);
   expect(code).toBe(1);
@@ -17,6 +18,19 @@ test('row locks are still traced, --app supplies the owner, and the setting is p
 
   const refused = await txbound(['kill', root, server.url(), '--yes', ...PATIENT]);
   expect(refused).toMatchObject({ code: 1, stderr: expect.stringMatching(/tag cannot be read.*--force/) });
+});
+
+test('a guess does not pass over a prepared XA transaction', async () => {
+  await server.client('bystander', 'BEGIN', 'INSERT INTO items (id) VALUES (9)');
+  await server.detach('INSERT INTO items (id) VALUES (1)');
+  await server.block(await server.client('shop'), 'UPDATE items SET n = 1 WHERE id = 1');
+  await server.aged(2);
+
+  // MariaDB names the blocker even so, and MySQL does not.
+  const queue = (await server.doctor()).findings.find(({ kind }) => kind === 'row-locks');
+  expect(queue.title).toMatch(mariadb ? /locks, behind a transaction with no session/ : /probably behind thread/);
+  expect(queue.evidence).toContainEqual(expect.stringMatching(/^A transaction with no session .* 1 row changed/));
+  expect(queue.action).toMatch(/^[^.]*XA RECOVER/);
 });
 
 test('the root of a metadata-lock queue is a guess, and is called one', async () => {

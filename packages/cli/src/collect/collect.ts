@@ -10,6 +10,7 @@ import { readMetadataWaits } from './metadata-locks.js';
 import { Reader, Unreachable } from './reader.js';
 import { readRowWaits } from './row-locks.js';
 import { readSessions } from './sessions.js';
+import { detachedAmong } from './transactions.js';
 
 const SAMPLE_MS = 1000;
 
@@ -49,11 +50,15 @@ async function readServer(options: ConnectionOptions, deadline: number): Promise
     await using reader = await Reader.open(options, deadline);
     await checkInstruments(reader);
     const { sessions, transactions, sessionIds, lingeringTags, readDuring } = await readSessions(reader);
-    const waits = [...(await readRowWaits(reader, transactions)), ...(await readMetadataWaits(reader, sessionIds))];
+    const detached = detachedAmong(transactions);
+    const waits = [
+      ...(await readRowWaits(reader, transactions)),
+      ...(await readMetadataWaits(reader, sessionIds, detached.length > 0)),
+    ];
     const blockers = new Set(waits.map(({ blocker }) => blocker));
     for (const session of sessions) if (blockers.has(session.id)) session.tag ??= lingeringTags.get(session.id);
     const rates = await readRates(reader);
-    return { server: reader.connection.server, ...rates, sessions, waits, gaps: reader.gaps, readDuring };
+    return { server: reader.connection.server, ...rates, sessions, detached, waits, gaps: reader.gaps, readDuring };
   } catch (error) {
     if (!(error instanceof Unreachable)) throw error;
     return { sessions: [], waits: [], digests: [], gaps: [error.gap], readDuring: [] };

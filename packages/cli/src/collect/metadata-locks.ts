@@ -1,4 +1,4 @@
-import type { Wait } from '../evidence/schema.js';
+import { NO_SESSION, type Wait } from '../evidence/schema.js';
 import { indexBy } from '../lists.js';
 import type { Reader } from './reader.js';
 
@@ -29,12 +29,17 @@ const CONFLICTS: [RegExp, RegExp][] = [
 /** Enough to name the cause, and it keeps a pile-up of DDL from growing as its square. */
 const MOST_BLOCKERS = 50;
 
-export async function readMetadataWaits(reader: Reader, sessionIds: ReadonlyMap<number, number>): Promise<Wait[]> {
+/** On MySQL a prepared XA transaction keeps its locks, under the name of a thread that has ended. */
+export async function readMetadataWaits(
+  reader: Reader,
+  sessionIds: ReadonlyMap<number, number>,
+  anyDetached: boolean,
+): Promise<Wait[]> {
   const locks = (await reader.read<LockRow>('metadata locks', LOCKS)) ?? [];
   const objects = indexBy(locks, ({ kind, name }) => `${kind} ${name}`);
   return [...objects.values()].flatMap(blockedPairs).flatMap(([{ kind, name, thread }, ahead]): Wait[] => {
     const waiter = sessionIds.get(thread);
-    const blocker = sessionIds.get(ahead.thread);
+    const blocker = sessionIds.get(ahead.thread) ?? (anyDetached && kind === 'TABLE' ? NO_SESSION : undefined);
     if (waiter === undefined || blocker === undefined) return [];
     // The name of a GET_LOCK() is a value from a statement.
     if (kind === 'USER LEVEL LOCK') return [{ lock: 'named', waiter, blocker }];

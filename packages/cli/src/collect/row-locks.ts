@@ -1,4 +1,4 @@
-import type { Wait } from '../evidence/schema.js';
+import { holdsRows, type Wait } from '../evidence/schema.js';
 import { indexBy } from '../lists.js';
 import type { Reader } from './reader.js';
 import type { TransactionRow } from './transactions.js';
@@ -32,10 +32,7 @@ export async function readRowWaits(reader: Reader, transactions: readonly Transa
     FROM ${table} LIMIT ${MOST_PAIRS}`,
   );
 
-  const lockers = indexBy(
-    transactions.filter(({ rowsLocked, rowsModified }) => rowsLocked + rowsModified > 0),
-    ({ id }) => id,
-  );
+  const lockers = indexBy(transactions.filter(holdsRows), ({ id }) => id);
   const waits: Wait[] = [];
   for (const [lock, ahead] of indexBy(pairs ?? [], (pair) => pair.requested)) {
     // Holders explain a wait. Without one, any place in the queue leads to them.

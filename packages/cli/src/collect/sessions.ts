@@ -4,7 +4,7 @@ import { readMarks, unchanged, type LastStatement } from './marks.js';
 import type { Reader } from './reader.js';
 import { redact } from './redact.js';
 import { tagInComment } from './tags.js';
-import { readTransactions, transactionOf, type TransactionRow } from './transactions.js';
+import { principalOf, readTransactions, transactionOf, type TransactionRow } from './transactions.js';
 
 interface ProcessRow {
   id: number;
@@ -54,13 +54,13 @@ export async function readSessions(reader: Reader): Promise<Sessions> {
 
   const threadOf = new Map(threads.map(({ thread, id }) => [id, thread]));
   const attributesOf = indexBy(attributes, ({ id }) => id);
-  const transactionRowOf = new Map(transactions.map((row) => [row.sessionId, row]));
+  const transactionsOf = indexBy(transactions, ({ sessionId }) => sessionId);
 
   const describe = ({ id, user, host, db, command, time, state, info }: ProcessRow): Session => {
     const attribute = (name: string): string | undefined =>
       attributesOf.get(id)?.find((row) => row.name === name)?.value || undefined;
     const thread = threadOf.get(id) ?? 0;
-    const row = transactionRowOf.get(id);
+    const row = principalOf(transactionsOf.get(id) ?? []);
     const last = marks.statements.get(thread);
     const activity = activityOf(command, user);
     const timeS = Math.max(0, time ?? 0);

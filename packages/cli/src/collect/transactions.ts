@@ -1,13 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Transaction } from '../evidence/schema.js';
+import { holdsRows, NO_SESSION, type Transaction } from '../evidence/schema.js';
+import { largestFirst } from '../lists.js';
 import type { Reader } from './reader.js';
 
 const ATTEMPTS = 4;
 const CACHE_MS = 110;
 
 export interface TransactionRow {
-  /** 0 when it has no session. */
+  /** May be `NO_SESSION`. */
   sessionId: number;
   id: string;
   startedAt: number;
@@ -58,6 +59,15 @@ export async function readTransactions(reader: Reader): Promise<TransactionRow[]
     fix: 'Pause that client.',
   });
   return [];
+}
+
+/** DDL may run two transactions in one session. The one that waits stands for it, or else the oldest. */
+export function principalOf(rows: readonly TransactionRow[]): TransactionRow | undefined {
+  return rows.find(({ waitStartedAt }) => waitStartedAt !== null) ?? largestFirst(rows, (row) => -row.startedAt)[0];
+}
+
+export function detachedAmong(rows: readonly TransactionRow[]): Transaction[] {
+  return rows.filter((row) => row.sessionId === NO_SESSION && holdsRows(row)).map(transactionOf);
 }
 
 export function transactionOf(row: TransactionRow): Transaction {

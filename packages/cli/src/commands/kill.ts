@@ -117,9 +117,11 @@ async function isStillAt({ session, incarnation, readDuring }: Sighting, reader:
   const { id, transaction, activity, statement, timeS } = session;
   if (reader.connection.server.incarnation !== incarnation) return false;
   if (transaction) {
-    const row = (await readTransactions(reader)).find(({ sessionId }) => sessionId === id);
+    const rows = await readTransactions(reader);
     requireSight(id, reader);
-    return row?.id === transaction.id && row.startedAt === transaction.startedAt;
+    return rows.some(
+      (row) => row.sessionId === id && row.id === transaction.id && row.startedAt === transaction.startedAt,
+    );
   }
   const later = await sight(id, reader);
   const now = later.session;

@@ -7,6 +7,9 @@ import { z } from 'zod';
 export const FORMAT = 'txbound-capture';
 export const VERSION = 1;
 
+/** What stands for the session of a transaction that has none, here as in `innodb_trx`. */
+export const NO_SESSION = 0;
+
 const amount = z.number().nonnegative();
 const text = z.string();
 
@@ -59,7 +62,7 @@ const session = z.object({
 const wait = z.object({
   lock: z.enum(['row', 'metadata', 'named']),
   waiter: amount,
-  /** 0 for a transaction that has no session. */
+  /** May be `NO_SESSION`. */
   blocker: amount,
   object: text.optional(),
 });
@@ -165,6 +168,8 @@ export const evidenceSchema = z.object({
   counters: counters.optional(),
   sample: sample.optional(),
   sessions: z.array(session),
+  /** Transactions that hold rows and have no session: prepared XA, a rollback after a crash, InnoDB's own work. */
+  detached: z.array(transaction).optional(),
   waits: z.array(wait),
   digests: z.array(digest),
   apps: z.array(app),
@@ -185,6 +190,10 @@ export type Snapshot = z.infer<typeof snapshotSchema>;
 export type Tag = z.infer<typeof tag>;
 export type Transaction = z.infer<typeof transaction>;
 export type Wait = z.infer<typeof wait>;
+
+export function holdsRows({ rowsLocked, rowsModified }: Pick<Transaction, 'rowsLocked' | 'rowsModified'>): boolean {
+  return rowsLocked + rowsModified > 0;
+}
 
 /** Names the first thing that is wrong, and repeats no value. */
 export function firstProblem({ issues: [issue] }: z.ZodError): string {

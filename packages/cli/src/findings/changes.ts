@@ -4,6 +4,7 @@ import { indexBy, largestFirst } from '../lists.js';
 import { costliestOf, diagnose, type CostlyStatement } from './diagnose.js';
 import type { Finding } from './finding.js';
 import { clientName } from './owner.js';
+import { lacks, seesAllSessions } from './scene.js';
 import type { Thresholds } from './thresholds.js';
 
 const CLIENTS_SHOWN = 5;
@@ -33,7 +34,7 @@ const FIGURES: Record<string, (evidence: Evidence) => number | undefined> = {
   connections: ({ counters }) => counters?.connected,
   'running threads': ({ counters }) => counters?.running,
   'open transactions': ({ sessions, gaps }) =>
-    gaps.some(({ source }) => ['server', 'sessions', 'transactions'].includes(source))
+    lacks(gaps, 'server', 'sessions', 'transactions')
       ? undefined
       : sessions.filter(({ transaction }) => transaction).length,
   'undo history': ({ counters }) => counters?.undoHistory,
@@ -48,8 +49,7 @@ export function changesBetween(baseline: Evidence, evidence: Evidence, threshold
   const onlyIn = (these: Map<string, Finding>, those: Map<string, Finding>): string[] =>
     [...these].filter(([key]) => !those.has(key)).map(([, { title }]) => title);
   const seesLess =
-    evidence.apps.length < baseline.apps.length ||
-    evidence.gaps.some(({ source }) => !baseline.gaps.some((gap) => gap.source === source));
+    evidence.apps.length < baseline.apps.length || evidence.gaps.some(({ source }) => !lacks(baseline.gaps, source));
   const sameServer = baseline.server !== undefined && baseline.server.incarnation === evidence.server?.incarnation;
   const totals = new Map(baseline.digests.map(({ id, total }) => [id, total]));
 
@@ -64,7 +64,7 @@ export function changesBetween(baseline: Evidence, evidence: Evidence, threshold
       return earlier ? [{ name: title, before: earlier.connections, after: connections }] : [];
     }),
     figures: Object.entries(FIGURES).flatMap(([name, read]) => changed(name, read(baseline), read(evidence))),
-    clients: seesLess ? [] : clientChanges(baseline, evidence),
+    clients: clientChanges(baseline, evidence),
     costliest: costliestOf(
       evidence.digests
         .filter(({ id }) => sameServer && totals.has(id))
@@ -73,7 +73,10 @@ export function changesBetween(baseline: Evidence, evidence: Evidence, threshold
   };
 }
 
+/** None unless both saw every session, and both or neither could name their clients. */
 function clientChanges(baseline: Evidence, evidence: Evidence): Change[] {
+  if (!seesAllSessions(baseline.gaps) || !seesAllSessions(evidence.gaps)) return [];
+  if (lacks(baseline.gaps, 'clients') !== lacks(evidence.gaps, 'clients')) return [];
   const before = indexBy(baseline.sessions, clientName);
   const after = indexBy(evidence.sessions, clientName);
   const changes = [...new Set([...before.keys(), ...after.keys()])].flatMap((name) =>

@@ -3,7 +3,7 @@ import { count, listed, number, seconds } from '../words.js';
 import { tally } from './describe.js';
 import { criticalIf, type Finding } from './finding.js';
 import { clientName, clientOf } from './owner.js';
-import { ids, type Scene } from './scene.js';
+import { ids, seesAllSessions, type Scene } from './scene.js';
 
 /** As shares of `max_connections`. */
 const HOARD = 0.1;
@@ -45,7 +45,8 @@ export function connectionLimit({ sessions, server, counters, sample, gaps }: Sc
   }
   if (!server) return [];
 
-  const clients = sessions.filter(({ activity }) => activity !== 'background');
+  // The largest of those that one account can see may be the smallest of all.
+  const clients = seesAllSessions(gaps) ? sessions.filter(({ activity }) => activity !== 'background') : [];
   const connected = counters?.connected ?? clients.length;
   const refused = counters && sample ? sample.counters.refused - counters.refused : 0;
   if (connected < server.maxConnections * NEARLY_FULL && refused <= 0) return [];
@@ -57,7 +58,7 @@ export function connectionLimit({ sessions, server, counters, sample, gaps }: Sc
       title: `${number(connected)} of ${number(server.maxConnections)} connections are in use`,
       evidence: present([
         refused > 0 && `The server refused ${count(refused, 'connection')} during the sample.`,
-        `${number(clients.filter(({ activity }) => activity === 'asleep').length)} are asleep.`,
+        largest && `${number(clients.filter(({ activity }) => activity === 'asleep').length)} are asleep.`,
         ...tally(clients, clientName),
       ]),
       owner: largest && clientOf(largest[0]),

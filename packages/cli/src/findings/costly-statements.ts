@@ -1,9 +1,9 @@
 import type { Cost } from '../evidence/schema.js';
 import { shapeOf } from '../evidence/shape.js';
-import { indexBy, present } from '../lists.js';
+import { groupsOf, indexBy, present } from '../lists.js';
 import { count, milliseconds, seconds } from '../words.js';
 import { criticalIf, MANY_CONNECTIONS, type Finding } from './finding.js';
-import { ownerOf } from './owner.js';
+import { codeName, ownerOf } from './owner.js';
 import { ids, type Scene } from './scene.js';
 
 /** A statement that is merely frequent is no finding. It must also scan this much, or be this slow, on each call. */
@@ -21,13 +21,14 @@ export function costlyStatements({ digests, sample, sessions }: Scene): Finding[
   );
   return digests.flatMap(({ id, schema, statement, recent }): Finding[] => {
     if (!recent || recent.calls < 2) return [];
-    const load = recent.timeMs / 1000 / sample.durationS;
+    const callers = groupsOf(running.get(shapeOf(statement)) ?? [], codeName).flat();
+    // A call's whole time is counted when it ends, so two of a minute each would pass for 120 connections.
+    const load = Math.min(recent.timeMs / 1000 / sample.durationS, Math.max(recent.calls, callers.length));
     const scans = recent.rowsExamined / recent.calls >= LARGE_SCAN_ROWS && load >= LEAST_SCAN_LOAD;
     const slow = recent.timeMs / recent.calls >= SLOW_CALL_MS && load >= LEAST_SLOW_LOAD;
     const noIndex = usesNoIndex(recent);
     if (!slow && !(scans && (noIndex || load >= LEAST_SLOW_LOAD))) return [];
 
-    const callers = running.get(shapeOf(statement)) ?? [];
     return [
       {
         kind: 'costly-statement',

@@ -1,4 +1,4 @@
-import type { Session, Tag } from '../evidence/schema.js';
+import type { Session, Tag, Transaction } from '../evidence/schema.js';
 import { groupsOf, present } from '../lists.js';
 import { count, listed, milliseconds, seconds } from '../words.js';
 import { withinDeclaredLimit, type Suspect } from './scene.js';
@@ -10,15 +10,17 @@ export function describeSession(session: Suspect): string[] {
   const { id, activity, timeS, state, transaction, tag, holder } = session;
   const statement = session.statement ?? holder?.lastStatement;
   const doing = activity === 'asleep' ? 'idle' : `running${state ? ` (${state})` : ''}`;
-  const stake =
-    transaction &&
-    `in a transaction open for ${seconds(transaction.ageS)}, with ${count(transaction.rowsModified, 'row')} changed and ${count(transaction.rowsLocked, 'row')} locked`;
+  const stake = transaction && `in a transaction ${describeTransaction(transaction)}`;
   return present([
     `Thread ${id} has been ${present([`${doing} for ${seconds(timeS)}`, stake]).join(', ')}.`,
     statement && `${activity === 'asleep' ? 'Last statement' : 'Statement'}: ${statement}`,
     holder && holder.awaiting !== 'MySQL' && `It is waiting on ${holder.awaiting}.`,
     tag && describeLimit(tag, withinDeclaredLimit(session)),
   ]);
+}
+
+export function describeTransaction({ ageS, rowsModified, rowsLocked }: Transaction): string {
+  return `open for ${seconds(ageS)}, with ${count(rowsModified, 'row')} changed and ${count(rowsLocked, 'row')} locked`;
 }
 
 export function describeLimit({ maxAgeMs }: Tag, within: boolean): string {

@@ -10,13 +10,13 @@ import { longStatements } from './long-statements.js';
 import { codeName, ownerOf, type Owner } from './owner.js';
 import { borrowedIdle, fullPools } from './pools.js';
 import { involvedIn, rank } from './rank.js';
-import { ids, sceneOf, type Scene } from './scene.js';
+import { ids, lacks, sceneOf, type Scene } from './scene.js';
 import { concurrencyQueue, runningThreads, undoHistory } from './server-load.js';
 import type { Thresholds } from './thresholds.js';
 
 const COSTLIEST_SHOWN = 5;
 /** Without one of these, finding nothing does not mean that nothing is wrong. */
-const ESSENTIAL = new Set<Gap['source']>(['server', 'sessions', 'transactions', 'counters', 'application']);
+const ESSENTIAL = ['server', 'sessions', 'transactions', 'counters', 'application'] as const;
 
 export interface Report {
   readonly status: 'ok' | Severity | 'unknown';
@@ -50,7 +50,7 @@ export function diagnose(evidence: Evidence, thresholds: Thresholds): Report {
   const { takenAt, server, counters, apps, digests, gaps } = evidence;
   const inUse = digests.filter(({ recent }) => recent);
   return {
-    status: findings[0]?.severity ?? (gaps.some(({ source }) => ESSENTIAL.has(source)) ? 'unknown' : 'ok'),
+    status: findings[0]?.severity ?? (lacks(gaps, ...ESSENTIAL) ? 'unknown' : 'ok'),
     takenAt,
     server,
     counters,

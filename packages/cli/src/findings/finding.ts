@@ -37,6 +37,9 @@ export interface Finding {
 /** Half of a pool of the usual size. */
 export const MANY_CONNECTIONS = 5;
 
+/** How much of a symptom a cause must account for, to be blamed for it. */
+export const SHARE_THAT_EXPLAINS = 1 / 3;
+
 export function criticalIf(condition: boolean): Severity {
   return condition ? 'critical' : 'warning';
 }

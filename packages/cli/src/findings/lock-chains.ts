@@ -1,22 +1,24 @@
-import type { Wait } from '../evidence/schema.js';
+import { NO_SESSION, type Wait } from '../evidence/schema.js';
 import { groupsOf, isSome, largestFirst, most, present, type Some } from '../lists.js';
 import { count, listed, seconds } from '../words.js';
-import { describeSessions, statementOf, tally } from './describe.js';
+import { describeSessions, describeTransaction, statementOf, tally } from './describe.js';
 import { criticalIf, MANY_CONNECTIONS, type Finding } from './finding.js';
 import { codeName, ownerOf } from './owner.js';
 import { killCommand } from './protection.js';
 import { ageS, awaitedLock, ids, type Scene, type Suspect } from './scene.js';
-import { chainsOf, waitS, type Chain } from './wait-graph.js';
+import { chainsOf, predates, waitS, type Chain } from './wait-graph.js';
 
 const LONG_WAIT_S = 30;
 const DDL = /^(?:ALTER|CREATE|DROP|FLUSH|LOCK|OPTIMIZE|RENAME|TRUNCATE)\b/i;
 const LOCKS = { row: 'row locks', metadata: 'a metadata lock', named: 'a GET_LOCK() lock' };
+const FIND_DETACHED =
+  'Find it with XA RECOVER, and have its coordinator commit it or roll it back. If none is listed, wait for a rollback to end.';
 
 export function lockChains(scene: Scene): Finding[] {
   const { chains, untraced } = chainsOf(scene);
   const subjectOf = ({ root }: Chain): string => {
     const session = scene.byId.get(root);
-    return session ? codeName(session) : 'no session';
+    return session ? codeName(session) : nameOf(root);
   };
   return present([
     ...groupsOf(chains, (chain) => `${chain.waits[0]?.lock} ${chain.inferred} ${subjectOf(chain)}`).map((group) =>
@@ -53,20 +55,22 @@ function tracedQueue(chains: Some<Chain>, subject: string, scene: Scene): Findin
 
   const roots = sessionsOf(ordered.map(({ root }) => root));
   const [root] = roots;
+  const detached = inferred || rootId === NO_SESSION ? describeDetached(waiters, scene) : [];
   return {
     ...base,
     subject,
-    title: `${base.title}${object ? ` on ${object}` : ''}, ${inferred ? 'probably ' : ''}behind ${root ? `thread ${listed(ids(roots))}` : 'a transaction with no session'}`,
+    title: `${base.title}${object ? ` on ${object}` : ''}, ${inferred ? 'probably ' : ''}behind ${root ? `thread ${listed(ids(roots))}` : nameOf(rootId)}`,
     evidence: present([
       inferred && 'The server did not name the blocker. This is the oldest session that could be it.',
       ...(isSome(roots) ? describeSessions(roots) : []),
-      `Longest chain: ${listed(longestPath(waits, rootId)).replaceAll(', ', ' <- ')}`,
+      ...detached,
+      `Longest chain: ${listed(longestPath(waits, rootId).map((id) => (id === NO_SESSION ? 'no session' : id))).replaceAll(', ', ' <- ')}`,
       ...base.evidence,
     ]),
     owner: root && ownerOf(root),
     action: root
-      ? actionFor(root, waiters, scene)
-      : 'Look for a prepared transaction with XA RECOVER, or wait for a rollback to end.',
+      ? `${isSome(detached) ? 'First rule out a prepared transaction, with XA RECOVER. ' : ''}${actionFor(root, waiters, scene)}`
+      : actionForUnseen(rootId),
     threads: ids(roots),
     connections: waiters.length + roots.length,
   };
@@ -79,12 +83,36 @@ function untracedQueue(waiters: Some<Suspect>, scene: Scene): Finding | undefine
       ...base,
       subject: 'unknown',
       title: `${base.title}, behind an unknown session`,
+      evidence: [...describeDetached(waiters, scene), ...base.evidence],
       action:
-        'Close the gaps listed below and run this again, or look for LOCK TABLES, a backup or a prepared XA transaction.',
+        'Close any gaps listed below and run this again, or look for LOCK TABLES, a backup or a prepared XA transaction.',
       threads: [],
       connections: waiters.length,
     }
   );
+}
+
+function nameOf(root: number): string {
+  return root === NO_SESSION ? 'a transaction with no session' : `thread ${root}`;
+}
+
+/** Those that are old enough to be what `waiters` wait for. */
+function describeDetached(waiters: readonly Suspect[], { detached = [] }: Scene): string[] {
+  const longestS = most(waiters, waitS);
+  const [oldest, ...others] = largestFirst(
+    detached.filter((transaction) => predates(transaction.ageS, longestS)),
+    (transaction) => transaction.ageS,
+  );
+  return present([
+    oldest && `A transaction with no session has been ${describeTransaction(oldest)}.`,
+    others.length > 0 && `It is the oldest of ${others.length + 1}.`,
+  ]);
+}
+
+function actionForUnseen(root: number): string {
+  return root === NO_SESSION
+    ? FIND_DETACHED
+    : `Thread ${root} has just ended, or this account may not see it. Close any gaps listed below and run this again.`;
 }
 
 function actionFor(root: Suspect, waiters: readonly Suspect[], { thresholds, gaps }: Scene): string {

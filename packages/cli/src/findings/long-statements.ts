@@ -4,20 +4,21 @@ import { describeSessions } from './describe.js';
 import { criticalIf, MANY_CONNECTIONS, type Finding } from './finding.js';
 import { codeName, ownerOf } from './owner.js';
 import { killCommand } from './protection.js';
-import { ids, isWorking, type Scene } from './scene.js';
+import { ids, isWorking, lacks, type Scene, type Suspect } from './scene.js';
 
 export function longStatements({ sessions, thresholds, gaps }: Scene): Finding[] {
   const slow = sessions.filter(
     (session) =>
       isWorking(session) && !session.transaction?.queued && session.statement && session.timeS >= thresholds.slow,
   );
-  const blind = gaps.some(({ source }) => source === 'transactions');
+  const blind = lacks(gaps, 'transactions');
+  const subjectOf = (session: Suspect): string => `${codeName(session)}: ${session.statement}`;
   const longestFirst = largestFirst(slow, ({ timeS }) => timeS);
-  return groupsOf(longestFirst, (session) => `${codeName(session)}: ${session.statement}`).map((group): Finding => {
+  return groupsOf(longestFirst, subjectOf).map((group): Finding => {
     const [longest] = group;
     return {
       kind: 'long-statements',
-      subject: `${codeName(longest)}: ${longest.statement}`,
+      subject: subjectOf(longest),
       severity: criticalIf(group.length >= MANY_CONNECTIONS),
       title: `${count(group.length, 'statement')} running for up to ${seconds(longest.timeS)}`,
       evidence: present([

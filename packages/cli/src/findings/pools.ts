@@ -4,19 +4,20 @@ import { count, listed, milliseconds, number } from '../words.js';
 import { describeLimit } from './describe.js';
 import { criticalIf, MANY_CONNECTIONS, type Finding } from './finding.js';
 import { ownerInApp } from './owner.js';
-import { isWorking, withinLimit, type Scene } from './scene.js';
+import { isWorking, seesAllSessions, withinLimit, type Scene } from './scene.js';
 
 /** Longer than the pause between two statements of healthy code. */
 const NOTICEABLE_HOLD_MS = 100;
 
 export function fullPools(scene: Scene): Finding[] {
   const working = scene.sessions.filter(isWorking).length;
+  const serverSeen = seesAllSessions(scene.gaps);
   return scene.apps
     .filter(({ snapshot }) => isStarved(snapshot, scene))
     .map(({ snapshot }): Finding => {
       const { service, name, pool, holders, waiters } = snapshot;
       const withoutSql = holders.filter(runsNoSql).length;
-      const serverIdle = scene.sessions.length > 0 && withoutSql > holders.length / 2 && working < pool.size / 2;
+      const serverIdle = serverSeen && withoutSql > holders.length / 2 && working < pool.size / 2;
       const [largest] = groupsOf(holders, placeOf);
       const state = pool.held < pool.size ? 'keeps callers waiting' : 'is full';
       return {
@@ -26,7 +27,7 @@ export function fullPools(scene: Scene): Finding[] {
         title: `Pool "${name}" of ${service} ${state}${serverIdle ? ' while the server is idle' : ''}`,
         evidence: present([
           `${pool.held} of ${pool.size} connections are held, and ${withoutSql} of them run no SQL.`,
-          scene.server && `The server is running ${count(working, 'statement')}.`,
+          serverSeen && `The server is running ${count(working, 'statement')}.`,
           largest && `Holding: ${largest.length} x ${placeOf(largest[0])}`,
           ...waiters
             .slice(0, 3)

@@ -1,7 +1,5 @@
-import { CAUSES, SYMPTOMS, type Finding } from './finding.js';
+import { CAUSES, SHARE_THAT_EXPLAINS, SYMPTOMS, type Finding } from './finding.js';
 
-/** How much of a symptom a cause must account for, to be named ahead of it. */
-const SHARE_THAT_EXPLAINS = 1 / 3;
 const KINDS: readonly string[] = [...CAUSES, ...SYMPTOMS];
 
 /**

@@ -1,10 +1,12 @@
-import type { App, Evidence, Holder, Session, Tag } from '../evidence/schema.js';
+import type { App, Evidence, Gap, Holder, Session, Tag } from '../evidence/schema.js';
 import { indexBy } from '../lists.js';
 import type { Thresholds } from './thresholds.js';
 
 /** A session together with what its application says about it. */
 export interface Suspect extends Session {
   readonly holder?: Holder | undefined;
+  /** With `holder`: the session as the server alone shows it. */
+  readonly unaided?: Session | undefined;
 }
 
 /** The evidence as the findings read it. */
@@ -19,20 +21,42 @@ export function sceneOf(evidence: Evidence, thresholds: Thresholds): Scene {
     evidence.apps.flatMap((app) => app.snapshot.holders.map((holder) => ({ app, holder }))),
     ({ holder }) => holder.threadId,
   );
+  const clientsKnown = !lacks(evidence.gaps, 'clients');
   const sessions = evidence.sessions.map((session): Suspect => {
-    const claim = claims.get(session.id)?.find(({ app, holder }) => isSameBorrow(session, holder, app));
+    const claim = claims.get(session.id)?.find(({ app, holder }) => isSameBorrow(session, holder, app, clientsKnown));
     if (!claim) return session;
     const { service, process, name: pool } = claim.app.snapshot;
-    return { ...session, service, process, pool, tag: session.tag ?? claim.holder, holder: claim.holder };
+    return {
+      ...session,
+      service,
+      process,
+      pool,
+      tag: session.tag ?? claim.holder,
+      holder: claim.holder,
+      unaided: session,
+    };
   });
   return { ...evidence, sessions, byId: new Map(sessions.map((session) => [session.id, session])), thresholds };
 }
 
-/** Without a tag, both sides must have lasted longer than the time between the two readings. */
-function isSameBorrow(session: Session, holder: Holder, { skewMs, snapshot }: App): boolean {
+/**
+ * A thread id proves little, since the pool may be connected to another server. Without a tag, the session must not be
+ * known as another client's, and both sides must have lasted longer than the time between the two readings.
+ */
+function isSameBorrow(session: Session, holder: Holder, { skewMs, snapshot }: App, clientsKnown: boolean): boolean {
   if (session.tag) return session.tag.id === holder.id;
-  if (session.pool !== undefined && session.process !== snapshot.process) return false;
+  if ((clientsKnown || session.pool !== undefined) && session.process !== snapshot.process) return false;
   return holder.heldMs > skewMs && (ageS(session) - 1) * 1000 > skewMs;
+}
+
+export function lacks(gaps: readonly Gap[], ...sources: Gap['source'][]): boolean {
+  return gaps.some(({ source }) => sources.includes(source));
+}
+
+/** Without PROCESS the list is read with no error, and holds the sessions of one account. */
+export function seesAllSessions(gaps: readonly Gap[]): boolean {
+  const unprivileged = gaps.some(({ source, cause }) => source === 'transactions' && cause === 'privilege');
+  return !unprivileged && !lacks(gaps, 'server', 'sessions');
 }
 
 /** Of its transaction, or else of its present activity. */

@@ -1,10 +1,10 @@
-import { largestFirst, present } from '../lists.js';
+import { groupsOf, largestFirst, present } from '../lists.js';
 import { count, number, seconds } from '../words.js';
 import { describeSession, statementOf, tally } from './describe.js';
-import { criticalIf, MANY_CONNECTIONS, type Finding } from './finding.js';
-import { ownerOf } from './owner.js';
+import { criticalIf, MANY_CONNECTIONS, SHARE_THAT_EXPLAINS, type Finding } from './finding.js';
+import { codeName, ownerOf } from './owner.js';
 import { killCommand } from './protection.js';
-import { ageS, awaitedLock, ids, isWorking, type Scene } from './scene.js';
+import { ageS, awaitedLock, ids, isWorking, lacks, seesAllSessions, type Scene } from './scene.js';
 
 export function concurrencyQueue({ sessions, server, counters, sample, thresholds }: Scene): Finding[] {
   const length = Math.min(counters?.innodbQueue ?? 0, sample?.counters.innodbQueue ?? Infinity);
@@ -36,8 +36,8 @@ export function concurrencyQueue({ sessions, server, counters, sample, threshold
   ];
 }
 
-export function runningThreads({ sessions, counters, sample, thresholds }: Scene): Finding[] {
-  const working = sessions.filter(isWorking);
+export function runningThreads({ sessions, counters, sample, thresholds, gaps }: Scene): Finding[] {
+  const working = seesAllSessions(gaps) ? groupsOf(sessions.filter(isWorking), codeName).flat() : [];
   // The counter includes lock waits, which have a finding of their own. A spike does not last for both readings.
   const counted = counters && Math.min(counters.running, sample?.counters.running ?? Infinity);
   const running = counted === undefined ? working.length : counted - sessions.filter(awaitedLock).length;
@@ -62,10 +62,16 @@ export function undoHistory({ sessions, counters, sample, thresholds, gaps }: Sc
   const length = counters?.undoHistory ?? 0;
   const growth = (sample?.counters.undoHistory ?? length) - length;
   if (length < thresholds.undo || growth < 0) return [];
+  // A young transaction is to blame only if, at this rate, much of the history can have been written in its time.
+  const explainingS = sample ? (length * SHARE_THAT_EXPLAINS * sample.durationS) / growth : Infinity;
+  const leastAgeS = Math.min(thresholds.old, Math.max(thresholds.idle, explainingS));
   const [oldest] = largestFirst(
-    sessions.filter(({ transaction }) => transaction && transaction.ageS >= thresholds.idle),
+    sessions.filter(({ transaction }) => transaction && transaction.ageS >= leastAgeS),
     ageS,
   );
+  const withoutSuspect = lacks(gaps, 'sessions', 'transactions')
+    ? 'An old transaction is the usual cause, and transactions could not be seen. Close the gaps listed below.'
+    : 'No old transaction is in sight, so purge is behind the writes. Slow them, or raise innodb_purge_threads.';
   return [
     {
       kind: 'undo-history',
@@ -79,7 +85,7 @@ export function undoHistory({ sessions, counters, sample, thresholds, gaps }: Sc
       owner: oldest && ownerOf(oldest),
       action: oldest
         ? `Purge cannot pass the oldest snapshot. Let the oldest transaction finish, or end it: ${killCommand(oldest, gaps)}`
-        : 'No old transaction is in sight, so purge is behind the writes. Slow them, or raise innodb_purge_threads.',
+        : withoutSuspect,
       threads: oldest ? [oldest.id] : [],
       connections: 0,
     },

@@ -1,13 +1,16 @@
-import type { Wait } from '../evidence/schema.js';
+import { holdsRows, type Wait } from '../evidence/schema.js';
 import { indexBy, largestFirst } from '../lists.js';
 import { ageS, awaitedLock, type Scene, type Suspect } from './scene.js';
 
+/** A transaction between statements has no table open, so it is not what these wait for. */
+const HELD_BY_A_STATEMENT = /table (?:flush|level lock)$/;
+
 export interface Chain {
-  /** A session id, or 0 for a transaction that has no session. */
+  /** A session id, or `NO_SESSION`. */
   readonly root: number;
   /** The wait through which each waiter was reached, nearest first. */
   readonly waits: readonly Wait[];
-  /** Whether any of it is a guess. */
+  /** Whether the root is a guess. */
   readonly inferred: boolean;
 }
 
@@ -58,7 +61,9 @@ function guessWaits(waiters: readonly Suspect[], known: readonly Wait[], { sessi
   const active = sessions.filter((session) => session.transaction || session.activity === 'running');
   const oldestFirst = largestFirst(active, ageS);
   const candidates = {
-    row: oldestFirst.filter((session) => !awaitedLock(session) && holdsRows(session)),
+    row: oldestFirst.filter(
+      (session) => !awaitedLock(session) && session.transaction && holdsRows(session.transaction),
+    ),
     metadata: oldestFirst.filter((session) => !awaitedLock(session) || awaitedLock(session) === 'row'),
     named: [],
   };
@@ -66,14 +71,17 @@ function guessWaits(waiters: readonly Suspect[], known: readonly Wait[], { sessi
     const lock = awaitedLock(waiter) as Wait['lock'];
     const [sibling] = queues.get(place(waiter, lock)) ?? [];
     if (sibling && sibling.blocker !== waiter.id) return [{ ...sibling, waiter: waiter.id }];
-    const oldEnough = (session: Suspect): boolean => ageS(session) >= waitS(waiter) - 1;
+    const needsOpenTable = HELD_BY_A_STATEMENT.test(waiter.state ?? '');
+    const couldBeIt = (session: Suspect): boolean =>
+      predates(ageS(session), waitS(waiter)) && (!needsOpenTable || session.activity === 'running');
     const blocker =
-      candidates[lock].find((session) => oldEnough(session) && session.schema === waiter.schema) ??
-      candidates[lock].find(oldEnough);
+      candidates[lock].find((session) => couldBeIt(session) && session.schema === waiter.schema) ??
+      candidates[lock].find(couldBeIt);
     return blocker ? [{ lock, waiter: waiter.id, blocker: blocker.id }] : [];
   });
 }
 
-function holdsRows({ transaction }: Suspect): boolean {
-  return transaction !== undefined && transaction.rowsLocked + transaction.rowsModified > 0;
+/** Whether work of this age was there when a wait began. Both are in whole seconds. */
+export function predates(workS: number, waitedS: number): boolean {
+  return workS >= waitedS - 1;
 }
