@@ -148,6 +148,8 @@ describe('values', () => {
     ["SELECT x'31337', 0x31337, b'1', _utf8mb4'secret', N'secret' /* secret */ -- secret", 'SELECT ?, ?, ?, ?, ?'],
     [String.raw`SELECT 'it\'s secret' AS t1`, 'SELECT ? AS t1'],
     ["SELECT 'secret", 'SELECT ?'],
+    ['SELECT 1, $js$ return secret $js$', 'SELECT ?, ...'],
+    ['SELECT $$secret$$', 'SELECT ...'],
   ])('are removed from %s', async (sql, redacted) => {
     const db = t.open();
     await db.query(sql).catch(() => {});

@@ -5,6 +5,8 @@ const LONGEST_CACHED_SQL = 2000;
 const MOST_CACHED = 2000;
 const LONGEST_TEXT = 1000;
 const BEFORE_A_TARGET = new Set(['FROM', 'INTO', 'UPDATE', 'TABLE', 'CALL']);
+/** MySQL 9 reads `$tag$ ... $tag$` as a string, and older servers as names. Nothing after it is shown. */
+const DOLLAR_QUOTE = /^\$[^$]*\$/;
 
 /** A statement without its values, fit for a span, an event or a snapshot. */
 export interface Redacted {
@@ -71,7 +73,7 @@ export class Statement {
     for (let previous = '', token = lexer.next(); token !== undefined; previous = token, token = lexer.next()) {
       const text = lexer.kind === 'literal' ? '?' : lexer.text;
       length += text.length + 1;
-      if (length > LONGEST_TEXT) {
+      if (length > LONGEST_TEXT || DOLLAR_QUOTE.test(token)) {
         parts.push(' ...');
         break;
       }
