@@ -34,6 +34,19 @@ const ANSWERS = {
 describe.each(VERSIONS)('%s', (_, express) => {
   const serveOne = (handler, options) => serve(express, (app) => app.get('/', transactional(handler, options)));
 
+  test('statements that follow an end with a callback are part of the transaction', async () => {
+    const db = t.open();
+    const sent = vi.fn();
+    const server = await serveOne(async (_req, res) => {
+      res.end('done', sent);
+      await db.query('DO SLEEP(0.02)');
+      await insert(db, 1);
+    });
+    expect(await (await server.fetch('/')).text()).toBe('done');
+    expect(await t.ids()).toEqual([1]);
+    await eventually(() => sent).toHaveBeenCalledOnce();
+  });
+
   describe.each(Object.entries(ANSWERS))('a response by %s', (_, [answer, status, body]) => {
     const serveAnswer = (db) =>
       serve(express, (app) => {

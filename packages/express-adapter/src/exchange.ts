@@ -2,6 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import type { NextFunction, Request, RequestHandler, Response } from 'express';
 import { TxboundError, withRequest, type TransactionOptions } from 'txbound';
 import {
+  after,
   currentFrame,
   enterScope,
   ownFrame,
@@ -154,9 +155,17 @@ export class Exchange {
       this.#phase = 'ending';
       this.#commit();
     } else if (ended && !options.readOnly) {
-      this.#waiters.check(this.#response.hasCallback, () => this.#phase === 'open' && this.#commitNow());
+      this.#waiters.check(this.#response.hasCallback, this.#commitOnceIdle);
     }
   }
+
+  /** A handler that has a statement running is not waiting for its response yet, and may settle without it. */
+  readonly #commitOnceIdle = (): void => {
+    if (this.#phase !== 'open') return;
+    const { root, lastStream } = this.#transaction;
+    if (root.busy && !lastStream?.readable) after(1, this.#commitOnceIdle);
+    else this.#commitNow();
+  };
 
   /** For a handler that cannot go on until its output does. */
   #commitNow(): void {

@@ -46,6 +46,11 @@ export class Scope {
     return this.#state.is === 'undone' || (this.#parent?.undone ?? false);
   }
 
+  /** Whether a statement, a joined scope or a savepoint is running. */
+  get busy(): boolean {
+    return this.#running > 0;
+  }
+
   /** Why new work cannot start here, if it cannot. */
   refusal(): TxboundError | undefined {
     if (this.transaction.state.is !== 'open') return this.transaction.closed();
@@ -60,7 +65,7 @@ export class Scope {
 
   /** Why the scope cannot succeed now that its callback has returned, if it cannot. */
   objection(): TxboundError | undefined {
-    if (this.#running === 0) return this.refusal();
+    if (!this.busy) return this.refusal();
     return (
       this.refusal() ??
       new TxboundError(
