@@ -2,7 +2,7 @@ import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import getPort from 'get-port';
 import { firstValueFrom, from } from 'rxjs';
-import { afterCommit, currentTransaction, withRequest, withRollback } from 'txbound';
+import { afterCommit, currentTransaction, withRequest, withRollback, withTransaction } from 'txbound';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { insert, startRequest } from '../express/support.js';
 import { eventually, failure, gate, mode, useDatabase } from '../support/database.js';
@@ -194,6 +194,28 @@ describe.each(VERSIONS)('Nest %i', (major, nest) => {
       const server = await serve({ controllers: [Streams] });
       // With `connection: close`, fetch takes any end of the connection for the end of the body.
       expect(await failure(fetch(server.url).then((response) => response.text()))).toBeInstanceOf(TypeError);
+    });
+
+    test('a success that starts inside a transaction is cut, and nothing commits', async () => {
+      const errors = [];
+      @Controller()
+      class Early {
+        constructor(readonly items: Items) {}
+        @Get(':status/:readOnly')
+        async get(@Param() { status, readOnly }, @Res() res) {
+          const work = async () => {
+            if (readOnly === 'false') await this.items.add(Number(status));
+            res.status(Number(status)).send('sent');
+          };
+          await withTransaction(work, { readOnly }).catch((error) => errors.push(error));
+        }
+      }
+      const server = await serve({ controllers: [Early] });
+      expect(await failure(server.fetch('/200/false'))).toBeInstanceOf(TypeError);
+      expect(await (await server.fetch('/200/true')).text()).toBe('sent');
+      expect((await server.fetch('/409/false')).status).toBe(409);
+      await eventually(t.ids).toEqual([409]);
+      expect(errors).toMatchObject([{ code: 'TX_PROPAGATION', message: expect.stringContaining('began to answer') }]);
     });
 
     test('a server that starts inside withRollback commits nothing', async () => {

@@ -35,4 +35,4 @@ export { callback, duration, label, requireFunction } from './options.js';
 export { requestIdOf } from './request-id.js';
 export { TRANSACTIONAL } from './transaction/decorator.js';
 export { parseTransactionOptions } from './transaction/options.js';
-export { enterScope } from './transaction/propagation.js';
+export { enterScope, openTransactions } from './transaction/propagation.js';

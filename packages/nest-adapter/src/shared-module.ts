@@ -3,8 +3,8 @@ import { ApplicationConfig, DiscoveryModule, DiscoveryService, HttpAdapterHost }
 import { invalid, quoted } from '../../core/dist/internal.js';
 import { checkController } from './check-controller.js';
 import { checkDataSource } from './check-data-source.js';
+import { enterRequests } from './enter-requests.js';
 import { DatabaseErrorFilter } from './error-filter.js';
-import { nameRequests } from './name-requests.js';
 
 /** Nest would let one of two providers with the same token win silently, and writes could reach the wrong server. */
 export class DatabaseNames {
@@ -37,6 +37,6 @@ export class SharedModule implements NestModule, OnModuleInit {
   /** Called only where there is an HTTP server, and before it has any route. */
   configure(): void {
     for (const { metatype } of this.discovery.getControllers()) if (metatype) checkController(metatype);
-    nameRequests(this.host.httpAdapter);
+    enterRequests(this.host.httpAdapter);
   }
 }
