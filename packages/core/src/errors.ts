@@ -28,6 +28,18 @@ export function hasCode(error: unknown, code: TxboundErrorCode): error is Txboun
   return error instanceof TxboundError && error.code === code;
 }
 
+const DEEPEST_CAUSE = 8;
+
+/** An error and those that it wraps, outermost first: query builders and applications wrap the driver's. */
+export function chainOf(error: unknown): Error[] {
+  const chain: Error[] = [];
+  // TypeORM keeps the driver's error under its own key.
+  for (let at = error; at instanceof Error; at = 'driverError' in at ? at.driverError : at.cause) {
+    if (chain.push(at) === DEEPEST_CAUSE) break;
+  }
+  return chain;
+}
+
 /** Says what kind of error this is without its message, which may quote a statement's values. */
 export function errorType(error: unknown): string {
   if (!(error instanceof Error)) return '_OTHER';

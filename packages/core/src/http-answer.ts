@@ -1,4 +1,4 @@
-import { TxboundError, type TxboundErrorCode } from './errors.js';
+import { chainOf, TxboundError, type TxboundErrorCode } from './errors.js';
 import { isConnectionLost, isFromServer } from './mysql/server-errors.js';
 import { isLockConflict } from './transaction/retry.js';
 
@@ -12,7 +12,6 @@ export interface HttpAnswer {
 }
 
 const BUSY: readonly AnswerCode[] = ['POOL_TIMEOUT', 'POOL_QUEUE_FULL', 'POOL_DEADLOCK', 'POOL_CLOSED', 'TX_TIMEOUT'];
-const DEEPEST_CAUSE = 8;
 
 /**
  * The HTTP answer to a failure of the library's or the server's, which a query builder or the application may have
@@ -20,11 +19,9 @@ const DEEPEST_CAUSE = 8;
  */
 export function httpAnswerFor(error: unknown): HttpAnswer | undefined {
   const codes: AnswerCode[] = [];
-  for (let at = error, depth = 0; at instanceof Error && depth < DEEPEST_CAUSE; depth++) {
-    if (at instanceof TxboundError) codes.push(at.code);
-    else if (isFromServer(at) || isConnectionLost(at)) codes.push('DATABASE_ERROR');
-    // TypeORM keeps the driver's error under its own key.
-    at = 'driverError' in at ? at.driverError : at.cause;
+  for (const link of chainOf(error)) {
+    if (link instanceof TxboundError) codes.push(link.code);
+    else if (isFromServer(link) || isConnectionLost(link)) codes.push('DATABASE_ERROR');
   }
   if (codes.includes('COMMIT_UNKNOWN')) {
     return answer(500, 'COMMIT_UNKNOWN', 'The request may have taken effect. Check before sending it again.');
