@@ -158,6 +158,20 @@ describe('retries', () => {
     expect(await t.rows('SELECT n FROM items')).toEqual([{ n: 2 }, { n: 2 }]);
   });
 
+  test('count as running work when the database closes', async () => {
+    const db = t.open();
+    let closing;
+    const work = async () => {
+      await db.query('INSERT INTO items (id) VALUES (1)');
+      if (closing) return;
+      closing = db.close();
+      await db.query("SIGNAL SQLSTATE '40001' SET MYSQL_ERRNO = 1213");
+    };
+    await withTransaction(work, { retries: 1 });
+    await closing;
+    expect(await t.ids()).toEqual([1]);
+  });
+
   test('stop at the given number, and leave other errors alone', async () => {
     const run = async (error) => {
       let attempts = 0;

@@ -20,8 +20,8 @@ export interface Frame {
   readonly pins: readonly Pin[];
   /** Inside `withRollback`, the scope that really takes the statements. */
   readonly sandbox: Scope | undefined;
-  /** A hook may use a database that is closing, since `close()` waits for it. */
-  readonly inHook: boolean;
+  /** A hook or a retry may use a database that is closing, since `close()` waits for it. */
+  readonly awaited: boolean;
   /** Tells this copy of the library from another in the same process. */
   readonly copy: symbol;
 }
@@ -32,7 +32,7 @@ const EMPTY: Frame = {
   suspended: undefined,
   pins: [],
   sandbox: undefined,
-  inHook: false,
+  awaited: false,
   copy: Symbol('txbound'),
 };
 

@@ -151,7 +151,7 @@ export abstract class Borrow implements Borrower<Session> {
   protected request(): void {
     const { lending, frame, pin } = this;
     // Work that close() is waiting for may still borrow.
-    const awaited = pin !== undefined || frame.inHook || this.above.length > 0;
+    const awaited = pin !== undefined || frame.awaited || this.above.length > 0;
     if (lending.state === 'closed' || (lending.state === 'draining' && !awaited))
       return this.turnedAway(lending.closedError());
 

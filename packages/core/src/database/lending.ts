@@ -36,7 +36,7 @@ export class Lending {
   readonly #deliver: Report;
   readonly #createdAt = performance.now();
   readonly #warned = new Set<string>();
-  #runningHooks = 0;
+  #awaited = 0;
   readonly #onProgress: (() => void)[] = [];
 
   constructor(config: Config) {
@@ -91,10 +91,11 @@ export class Lending {
     return new TxboundError('POOL_CLOSED', message);
   }
 
-  waitFor(hook: Promise<void>): void {
-    this.#runningHooks++;
-    void hook.then(() => {
-      this.#runningHooks--;
+  /** Makes `close` wait for work that holds no session, such as a hook. */
+  waitFor(work: Promise<void>): void {
+    this.#awaited++;
+    void work.then(() => {
+      this.#awaited--;
       this.progressed();
     });
   }
@@ -129,7 +130,7 @@ export class Lending {
     this.state = 'draining';
     await within(
       graceMs,
-      this.#until(() => this.borrows.size === 0 && this.#runningHooks === 0),
+      this.#until(() => this.borrows.size === 0 && this.#awaited === 0),
       () => undefined,
     );
     this.state = 'closed';

@@ -112,8 +112,8 @@ export class TransactionBorrow extends Borrow implements Resource {
     this.lending.report(event);
   }
 
-  waitFor(hook: Promise<void>): void {
-    this.lending.waitFor(hook);
+  waitFor(work: Promise<void>): void {
+    this.lending.waitFor(work);
   }
 
   suits(session: Session): boolean {

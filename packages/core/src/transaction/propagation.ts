@@ -45,11 +45,19 @@ export function openTransactions(frame: Frame): Transaction[] {
 function begin<T>(plan: Plan, work: Work<T>, frame: Frame): Promise<T> {
   const startedAt = performance.now();
   const outside = suspend(frame);
-  const run = (): Promise<T> =>
-    outside.sandbox
-      ? beginInSandbox(plan, work, outside, outside.sandbox)
-      : new Transaction(plan, outside, startedAt).run(work);
-  return plan.options.retries ? retrying(plan.options.retries, run) : run();
+  const { retries } = plan.options;
+  if (!retries) return beginAttempt(plan, work, outside, startedAt);
+
+  const { promise: ended, open } = newGate();
+  const run = (isRetry: boolean): Promise<T> =>
+    beginAttempt({ ...plan, ended }, work, isRetry ? { ...outside, awaited: true } : outside, startedAt);
+  return retrying(retries, run).finally(open);
+}
+
+function beginAttempt<T>(plan: Plan, work: Work<T>, frame: Frame, startedAt: number): Promise<T> {
+  return frame.sandbox
+    ? beginInSandbox(plan, work, frame, frame.sandbox)
+    : new Transaction(plan, frame, startedAt).run(work);
 }
 
 /** Under `withRollback` a transaction keeps its own rules and hooks, and a savepoint stands in for its commit. */

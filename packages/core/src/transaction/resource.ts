@@ -23,6 +23,6 @@ export interface Resource {
   /** Reports that the transaction reached its age limit, and returns the error for that. */
   timedOut(limitMs: number): Error;
   report(event: TxboundEvent): void;
-  /** Makes the database's `close()` wait for a hook. */
-  waitFor(hook: Promise<void>): void;
+  /** Makes the database's `close()` wait for a hook or a retry. */
+  waitFor(work: Promise<void>): void;
 }

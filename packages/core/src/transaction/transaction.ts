@@ -19,6 +19,8 @@ export interface Plan {
   readonly name: string;
   readonly options: TransactionOptions;
   readonly callSite: CallSite;
+  /** Set where there may be retries. Resolves once the last attempt has ended. */
+  readonly ended?: Promise<void>;
 }
 
 export type Work<T> = (tx: TransactionInfo) => T | PromiseLike<T>;
@@ -96,6 +98,7 @@ export class Transaction {
 
   enlist(resource: Resource): void {
     this.resource = resource;
+    if (this.plan.ended) resource.waitFor(this.plan.ended);
     this.#earlyEvents?.splice(0).forEach((event) => resource.report(event));
   }
 
