@@ -8,7 +8,6 @@ import { SUITES } from './suites.js';
 
 interface Options {
   readonly seconds: number;
-  readonly repeats: number;
   readonly subjects: RegExp;
   readonly workloads: RegExp;
   readonly chart?: string;
@@ -24,12 +23,7 @@ async function main(names: string[], options: Options): Promise<void> {
       const subjects = suite.subjects.filter((subject) => options.subjects.test(subject));
       const workloads = suite.workloads.filter((workload) => options.workloads.test(workload));
       if (subjects.length === 0 || workloads.length === 0) continue;
-      for await (const comparison of measure(
-        stage,
-        { ...suite, subjects, workloads },
-        options.seconds,
-        options.repeats,
-      )) {
+      for await (const comparison of measure(stage, { ...suite, subjects, workloads }, options.seconds)) {
         console.log(`\n${table(comparison)}`);
         comparisons.push(comparison);
       }
@@ -46,8 +40,7 @@ const positive = (text: string): number =>
 void program
   .name('npm run bench --')
   .addArgument(new Argument('[suites...]').choices(Object.keys(SUITES)).default(Object.keys(SUITES)))
-  .option('--seconds <number>', 'the length of one repeat', positive, 0.6)
-  .option('--repeats <number>', 'how many times each subject takes its turn', positive, 5)
+  .option('--seconds <number>', 'how long each subject is measured on each workload', positive, 4)
   .option('--subjects <pattern>', 'run only these', pattern, /./)
   .option('--workloads <pattern>', 'run only these', pattern, /./)
   .option('--chart <file>', "draw the network suite's ratios as SVG")

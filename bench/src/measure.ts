@@ -5,7 +5,7 @@ import type { SubjectName } from './subjects/index.js';
 import type { Suite } from './suites.js';
 import { WORKLOADS, type WorkloadName } from './workloads.js';
 
-/** The medians of one subject's repeats. */
+/** The medians of one subject's turns. */
 export interface Result extends Omit<Sample, 'runs'> {
   readonly subject: SubjectName;
   /** Counted only behind the proxy. */
@@ -17,15 +17,10 @@ export interface Comparison {
   readonly results: readonly Result[];
 }
 
-const FIRST_WARM_UP_S = 5;
-const WARM_UP_S = 0.5;
+const FIRST_WARM_UP_S = 4;
+const WARM_UP_S = 0.6;
 
-export async function* measure(
-  stage: Stage,
-  suite: Suite,
-  seconds: number,
-  repeats: number,
-): AsyncGenerator<Comparison> {
+export async function* measure(stage: Stage, suite: Suite, seconds: number): AsyncGenerator<Comparison> {
   const { proxy } = stage;
   const entrants = suite.subjects.map((subject) => ({
     subject,
@@ -53,29 +48,31 @@ export async function* measure(
       return Math.min(...counts);
     };
 
-    const tallies = [];
-    for (const entrant of entrants) {
-      await sample(entrant.runner, { callers, seconds: workload === suite.workloads[0] ? FIRST_WARM_UP_S : WARM_UP_S });
-      const roundTrips = suite.delayMs ? await countRoundTrips(entrant.runner) : undefined;
-      tallies.push({ ...entrant, roundTrips, samples: [] as Sample[] });
-    }
-    for (let repeat = 0; repeat < repeats; repeat++) {
-      for (const { runner, samples } of repeat % 2 ? tallies.toReversed() : tallies) {
-        samples.push(await sample(runner, { callers, seconds }));
+    const takeTurns = async (totalS: number) => {
+      const tallies = entrants.map((entrant) => ({ ...entrant, samples: [] as Sample[] }));
+      for (let turn = 0; turn < totalS / suite.turnS; turn++) {
+        for (const { runner, samples } of turn % 2 ? tallies.toReversed() : tallies) {
+          samples.push(await sample(runner, { callers, seconds: suite.turnS }));
+        }
       }
-    }
-    const results = tallies.map(({ subject, roundTrips, samples }) => {
+      return tallies;
+    };
+
+    // The warm-up is in turns too: V8 shrinks the heap of a process that has been idle while the others warmed up.
+    await takeTurns(workload === suite.workloads[0] ? FIRST_WARM_UP_S : WARM_UP_S);
+    const results: Result[] = [];
+    for (const { subject, runner, samples } of await takeTurns(seconds)) {
       const median = (key: keyof Sample): number =>
         samples.map((one) => one[key]).sort((a, b) => a - b)[samples.length >> 1] ?? NaN;
-      return {
+      results.push({
         subject,
-        roundTrips,
+        roundTrips: suite.delayMs ? await countRoundTrips(runner) : undefined,
         perSecond: median('perSecond'),
         p99Ms: median('p99Ms'),
         cpuUs: median('cpuUs'),
         peakMb: median('peakMb'),
-      };
-    });
+      });
+    }
     yield { workload, results };
   }
   for (const { runner } of entrants) runner.stop();

@@ -4,6 +4,8 @@ import type { WorkloadName } from './workloads.js';
 /** Subjects that take turns on each workload. Those with "txbound" in their name are compared with the best of the rest. */
 export interface Suite {
   readonly delayMs: number;
+  /** The length of one turn. Short turns give every subject the same share of a noisy machine's bad moments. */
+  readonly turnS: number;
   readonly subjects: readonly SubjectName[];
   readonly workloads: readonly WorkloadName[];
 }
@@ -33,22 +35,21 @@ const TRANSACTIONS: WorkloadName[] = [
 
 const loopback = (subjects: SubjectName[], ...workloads: WorkloadName[]): Suite => ({
   delayMs: 0,
+  turnS: 0.2,
   subjects,
   workloads,
 });
 
+/** For workloads in which one round of the callers fills a short turn. */
+const large = (...args: Parameters<typeof loopback>): Suite => ({ ...loopback(...args), turnS: 0.5 });
+
 export const SUITES: Record<string, Suite[]> = {
-  network: [{ delayMs: 2, subjects: EVERYONE, workloads: TRANSACTIONS }],
+  network: [{ delayMs: 2, turnS: 0.5, subjects: EVERYONE, workloads: TRANSACTIONS }],
   loopback: [loopback(EVERYONE, ...TRANSACTIONS.slice(0, 5), 'A plain query and a transaction in turn')],
   plain: [
-    loopback(
-      ['txbound', 'mysql2'],
-      'A plain query',
-      'A result of 100,000 rows',
-      'An insert of 5 MB',
-      'A stream of 100,000 rows',
-    ),
+    loopback(['txbound', 'mysql2'], 'A plain query'),
     loopback(['txbound execute', 'mysql2 execute'], 'A plain query'),
+    large(['txbound', 'mysql2'], 'A result of 100,000 rows', 'An insert of 5 MB', 'A stream of 100,000 rows'),
   ],
   adapters: [
     ...(['Express', 'Nest'] as const).map((name) => loopback([`${name} on txbound`, name], 'One statement')),
@@ -61,7 +62,7 @@ export const SUITES: Record<string, Suite[]> = {
     loopback(['txbound traced', 'mysql2 traced'], 'One statement', 'Three statements in sequence', 'A plain query'),
   ],
   scale: [
-    loopback(['txbound'], '1,000 waiters on 10 routes', '10,000 waiters on 10 routes', '1,000 waiters on 1,000 routes'),
-    loopback(['txbound'], 'A stream of 100,000 rows', 'A stream of 1,000,000 rows'),
+    large(['txbound'], '1,000 waiters on 10 routes', '10,000 waiters on 10 routes', '1,000 waiters on 1,000 routes'),
+    large(['txbound'], 'A stream of 100,000 rows', 'A stream of 1,000,000 rows'),
   ],
 };
