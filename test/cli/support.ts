@@ -6,11 +6,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { startOwnMysql } from '@txbound/servers';
 import mysql from 'mysql2/promise';
 import { withRequest, withTransaction } from 'txbound';
-import { afterAll, afterEach, beforeAll, expect, onTestFinished, vi } from 'vitest';
-import { gate, never, useDatabase } from '../support/database.js';
+import { afterEach, expect, onTestFinished, vi } from 'vitest';
+import { gate, never, useOwnServer as useServer } from '../support/database.js';
 
 const MAIN = fileURLToPath(new URL('../../packages/cli/dist/main.js', import.meta.url));
 
@@ -80,11 +79,6 @@ export const leave = (promise) => void promise.catch(() => undefined);
 
 /** `useDatabase` on a server of the file's own, since the command sees every session of a server. */
 export function useOwnServer(flags) {
-  let server;
-  beforeAll(
-    async () => void (server = await startOwnMysql({ flags: [`--innodb-lock-wait-timeout=${LONG}`, ...flags] })),
-  );
-  afterAll(() => server.stop());
   // Hooks run in reverse, so this follows the closing of the test's pools.
   afterEach(() =>
     eventually(async () => {
@@ -95,7 +89,7 @@ export function useOwnServer(flags) {
       return left;
     }).toEqual([]),
   );
-  const fixture = useDatabase(() => server);
+  const fixture = useServer({ flags: [`--innodb-lock-wait-timeout=${LONG}`, ...flags] });
   const { open } = fixture;
   let lastBlockedAt = 0;
 
@@ -111,14 +105,13 @@ export function useOwnServer(flags) {
   };
 
   return Object.assign(fixture, {
-    url: () => server.url,
     open: (options) => open({ maxAgeMs: LONG * 1000, acquireTimeoutMs: LONG * 1000, ...options }),
-    doctor: (...args) => json(['doctor', server.url, ...PATIENT, ...args]),
+    doctor: (...args) => json(['doctor', fixture.url(), ...PATIENT, ...args]),
 
     /** Returns the file. */
     async capture(...args) {
       const file = scratchFile();
-      const result = await txbound(['capture', file, ...PATIENT, ...args], { DATABASE_URL: server.url });
+      const result = await txbound(['capture', file, ...PATIENT, ...args], { DATABASE_URL: fixture.url() });
       expect(result).toMatchObject({ code: 0 });
       return file;
     },

@@ -8,8 +8,7 @@ const t = useDatabase();
 
 async function behindProxy(options) {
   const proxy = await t.proxy();
-  const db = t.open({ url: proxy.url, ...options });
-  await db.query('DO 0');
+  const db = await t.openWarm({ url: proxy.url, ...options });
   return { proxy, db };
 }
 

@@ -32,8 +32,7 @@ test('when the server turns read-only, its connections are replaced', async () =
 
 test('error 1836 also counts as a failover', async () => {
   const proxy = await t.proxy();
-  const db = t.open({ url: proxy.url });
-  await db.query('DO 0');
+  const db = await t.openWarm({ url: proxy.url });
   proxy.inject(/INSERT/, { errno: 1836 });
   expect((await failure(insert(db, 1))).errno).toBe(1836);
   await eventually(threadIds).toEqual([]);

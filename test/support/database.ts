@@ -88,7 +88,7 @@ export function useOwnServer(options) {
   afterAll(() => server.stop());
   return Object.assign(
     useDatabase(() => server),
-    { restart: (whileDown) => server.restart(whileDown) },
+    { url: () => server.url, restart: (whileDown) => server.restart(whileDown) },
   );
 }
 

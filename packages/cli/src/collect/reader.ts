@@ -1,5 +1,5 @@
 import type { ConnectionOptions } from 'mysql2';
-import type { Gap } from '../evidence/schema.js';
+import { lacks, type Gap } from '../evidence/schema.js';
 import { Failure, reasonOf } from '../failure.js';
 import { connectFailure, Connection, NoAnswer } from './connection.js';
 
@@ -72,7 +72,7 @@ export class Reader {
   }
 
   lacks(source: Gap['source']): boolean {
-    return this.gaps.some((gap) => gap.source === source);
+    return lacks(this.gaps, source);
   }
 
   [Symbol.asyncDispose](): Promise<void> {

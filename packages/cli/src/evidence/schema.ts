@@ -195,6 +195,10 @@ export function holdsRows({ rowsLocked, rowsModified }: Pick<Transaction, 'rowsL
   return rowsLocked + rowsModified > 0;
 }
 
+export function lacks(gaps: readonly Gap[], ...sources: Gap['source'][]): boolean {
+  return gaps.some(({ source }) => sources.includes(source));
+}
+
 /** Names the first thing that is wrong, and repeats no value. */
 export function firstProblem({ issues: [issue] }: z.ZodError): string {
   return `${issue?.path.join('.') || 'the top level'}: ${issue?.message}`;

@@ -1,10 +1,10 @@
 import { costSince } from '../evidence/cost.js';
-import type { Evidence } from '../evidence/schema.js';
+import { lacks, type Evidence } from '../evidence/schema.js';
 import { indexBy, largestFirst } from '../lists.js';
 import { costliestOf, diagnose, type CostlyStatement } from './diagnose.js';
 import type { Finding } from './finding.js';
 import { clientName } from './owner.js';
-import { lacks, seesAllSessions } from './scene.js';
+import { seesAllSessions } from './scene.js';
 import type { Thresholds } from './thresholds.js';
 
 const CLIENTS_SHOWN = 5;

@@ -1,4 +1,4 @@
-import type { Cost, Counters, Evidence, Gap, Server } from '../evidence/schema.js';
+import { lacks, type Cost, type Counters, type Evidence, type Gap, type Server } from '../evidence/schema.js';
 import { groupsOf, largestFirst } from '../lists.js';
 import { connectionChurn, connectionLimit, sleepingConnections } from './connections.js';
 import { costlyStatements, usesNoIndex } from './costly-statements.js';
@@ -10,7 +10,7 @@ import { longStatements } from './long-statements.js';
 import { codeName, ownerOf, type Owner } from './owner.js';
 import { borrowedIdle, fullPools } from './pools.js';
 import { involvedIn, rank } from './rank.js';
-import { ids, lacks, sceneOf, type Scene } from './scene.js';
+import { ids, sceneOf, type Scene } from './scene.js';
 import { concurrencyQueue, runningThreads, undoHistory } from './server-load.js';
 import type { Thresholds } from './thresholds.js';
 

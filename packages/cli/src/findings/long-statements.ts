@@ -1,10 +1,11 @@
+import { lacks } from '../evidence/schema.js';
 import { groupsOf, largestFirst, present } from '../lists.js';
 import { count, seconds } from '../words.js';
 import { describeSessions } from './describe.js';
 import { criticalIf, MANY_CONNECTIONS, type Finding } from './finding.js';
 import { codeName, ownerOf } from './owner.js';
 import { killCommand } from './protection.js';
-import { ids, isWorking, lacks, type Scene, type Suspect } from './scene.js';
+import { ids, isWorking, type Scene, type Suspect } from './scene.js';
 
 export function longStatements({ sessions, thresholds, gaps }: Scene): Finding[] {
   const slow = sessions.filter(

@@ -1,5 +1,5 @@
-import type { Gap, Session } from '../evidence/schema.js';
-import { lacks, withinDeclaredLimit, type Suspect } from './scene.js';
+import { lacks, type Gap, type Session } from '../evidence/schema.js';
+import { withinDeclaredLimit, type Suspect } from './scene.js';
 
 /** Why `txbound kill` wants `--force` for this session, if it does. It goes by what the server alone shows. */
 export function protection(session: Session, gaps: readonly Gap[]): string | undefined {

@@ -1,4 +1,4 @@
-import type { App, Evidence, Gap, Holder, Session, Tag } from '../evidence/schema.js';
+import { lacks, type App, type Evidence, type Gap, type Holder, type Session, type Tag } from '../evidence/schema.js';
 import { indexBy } from '../lists.js';
 import type { Thresholds } from './thresholds.js';
 
@@ -47,10 +47,6 @@ function isSameBorrow(session: Session, holder: Holder, { skewMs, snapshot }: Ap
   if (session.tag) return session.tag.id === holder.id;
   if ((clientsKnown || session.pool !== undefined) && session.process !== snapshot.process) return false;
   return holder.heldMs > skewMs && (ageS(session) - 1) * 1000 > skewMs;
-}
-
-export function lacks(gaps: readonly Gap[], ...sources: Gap['source'][]): boolean {
-  return gaps.some(({ source }) => sources.includes(source));
 }
 
 /** Without PROCESS the list is read with no error, and holds the sessions of one account. */

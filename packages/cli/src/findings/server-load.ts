@@ -1,10 +1,11 @@
+import { lacks } from '../evidence/schema.js';
 import { groupsOf, largestFirst, present } from '../lists.js';
 import { count, number, seconds } from '../words.js';
 import { describeSession, statementOf, tally } from './describe.js';
 import { criticalIf, MANY_CONNECTIONS, SHARE_THAT_EXPLAINS, type Finding } from './finding.js';
 import { codeName, ownerOf } from './owner.js';
 import { killCommand } from './protection.js';
-import { ageS, awaitedLock, ids, isWorking, lacks, seesAllSessions, type Scene } from './scene.js';
+import { ageS, awaitedLock, ids, isWorking, seesAllSessions, type Scene } from './scene.js';
 
 export function concurrencyQueue({ sessions, server, counters, sample, thresholds }: Scene): Finding[] {
   const length = Math.min(counters?.innodbQueue ?? 0, sample?.counters.innodbQueue ?? Infinity);
