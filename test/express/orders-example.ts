@@ -4,13 +4,13 @@ import { fileURLToPath } from 'node:url';
 import mysql from 'mysql2/promise';
 import { afterAll, beforeAll, expect, inject, test, vi } from 'vitest';
 import { eventually } from '../support/database.js';
-import { useJaeger } from '../support/jaeger.js';
+import { findTrace } from '../support/jaeger.js';
 
 /** Runs an orders example as its start script does, and tests what both examples do. */
 export function testOrdersExample(name, transactionName) {
-  const jaeger = useJaeger();
   const example = { url: undefined };
   let child;
+  let exited;
   let judge;
   let output = '';
   const printed = (label) => output.match(new RegExp(`^${label}: +(\\S+)\n`, 'm'))[1];
@@ -18,18 +18,17 @@ export function testOrdersExample(name, transactionName) {
   beforeAll(async () => {
     const main = fileURLToPath(new URL(`../../examples/dist/${name}/main.js`, import.meta.url));
     child = spawn(process.execPath, [main], { env: { ...process.env, MYSQL_URL: inject('mysql').url, PORT: '0' } });
+    exited = once(child, 'close');
     for (const stream of [child.stdout, child.stderr]) stream.on('data', (chunk) => (output += chunk));
-    await vi.waitFor(() => expect(output).toContain('Ctrl+C'), { timeout: 100_000, interval: 200 });
+    await vi.waitUntil(() => output.includes('Ctrl+C') || child.exitCode !== null, { timeout: 100_000, interval: 200 });
+    expect(output).toContain('Ctrl+C');
     example.url = printed('Service');
-    // The example starts a Jaeger of its own, unless the environment names one.
-    jaeger.url = printed('Jaeger');
     judge = await mysql.createConnection(inject('mysql').url);
     await judge.query('USE ??', [printed('Schema')]);
   });
 
   afterAll(async () => {
     await judge?.end();
-    const exited = once(child, 'exit');
     child.kill('SIGTERM');
     expect(await exited, output).toEqual([0, null]);
   });
@@ -69,7 +68,8 @@ export function testOrdersExample(name, transactionName) {
     const isTransaction = (span) => span.name === `transaction ${transactionName}`;
     // Jaeger stores the spans of a batch in any order.
     const hasBoth = (found) => found.some(isHttp) && found.some(isTransaction);
-    const spans = await jaeger.findTrace(name, { 'txbound.request_id': requestId }, hasBoth);
+    expect(printed('Jaeger'), output).not.toBe('none');
+    const spans = await findTrace(printed('Jaeger'), name, { 'txbound.request_id': requestId }, hasBoth);
 
     const transaction = spans.find(isTransaction);
     expect(transaction.parentId).toBe(spans.find(isHttp).id);

@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
-import getPort from 'get-port';
+import { freePort } from '@txbound/servers';
 import { firstValueFrom, from } from 'rxjs';
 import { afterCommit, currentTransaction, withRequest, withRollback, withTransaction } from 'txbound';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -516,7 +516,7 @@ describe.each(VERSIONS)('Nest %i', (major, nest) => {
           return (await this.items.add(...ids)).name;
         }
       }
-      const transport = { options: { host: '127.0.0.1', port: await getPort({ host: '127.0.0.1' }) } };
+      const transport = { options: { host: '127.0.0.1', port: await freePort() } };
       const module = await compile({ imports: [database()], providers: [Items], controllers: [Consumer] });
       const service = module.createNestMicroservice(transport);
       const client = nest.ClientProxyFactory.create(transport);

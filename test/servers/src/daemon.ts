@@ -1,9 +1,11 @@
 import { spawn } from 'node:child_process';
+import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import getPort, { portNumbers } from 'get-port';
 import { onExit } from 'signal-exit';
 
 const START_TIMEOUT_MS = 90_000;
@@ -11,6 +13,14 @@ const START_TIMEOUT_MS = 90_000;
 export interface Daemon {
   /** Ends the process without warning: its data is thrown away, or meant to go through crash recovery. */
   kill(): Promise<void>;
+}
+
+/**
+ * A loopback TCP port for a server that cannot pick its own. It lies below the range from which the kernel hands out
+ * ports, so no other socket is given it while the server starts or restarts.
+ */
+export function freePort(): Promise<number> {
+  return getPort({ host: '127.0.0.1', port: portNumbers(randomInt(20_000, 32_000), 32_767) });
 }
 
 /** Starts a server that dies with this process, and waits until `ready` stops rejecting. */

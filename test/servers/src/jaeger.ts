@@ -1,6 +1,5 @@
-import getPort from 'get-port';
 import { condaProgram } from './conda.js';
-import { startDaemon } from './daemon.js';
+import { freePort, startDaemon } from './daemon.js';
 
 export interface Jaeger {
   /** The web page and the search API. */
@@ -28,7 +27,7 @@ export async function startJaeger(): Promise<Jaeger | undefined> {
   if (!program) return undefined;
   console.error('Starting Jaeger...');
 
-  const address = async (): Promise<string> => `127.0.0.1:${await getPort({ host: '127.0.0.1' })}`;
+  const address = async (): Promise<string> => `127.0.0.1:${await freePort()}`;
   const [page, thrift, grpc] = [await address(), await address(), await address()];
   const args = [
     '--log-level=error',
@@ -37,7 +36,7 @@ export async function startJaeger(): Promise<Jaeger | undefined> {
     `--collector.grpc-server.host-port=${grpc}`,
     `--reporter.grpc.host-port=${grpc}`,
   ];
-  // Unused, but each would otherwise listen on every interface.
+  // Unused, but each would otherwise listen on every interface. The kernel picks their ports, some of which are UDP.
   for (const listener of [
     'admin.http.host-port',
     'http-server.host-port',
@@ -46,7 +45,7 @@ export async function startJaeger(): Promise<Jaeger | undefined> {
     'processor.jaeger-compact.server-host-port',
     'processor.zipkin-compact.server-host-port',
   ]) {
-    args.push(`--${listener}=${await address()}`);
+    args.push(`--${listener}=127.0.0.1:0`);
   }
 
   const url = `http://${page}`;

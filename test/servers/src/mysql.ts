@@ -2,11 +2,10 @@ import { execFile } from 'node:child_process';
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import getPort from 'get-port';
 import { createConnection } from 'mysql2/promise';
 import which from 'which';
 import { condaProgram } from './conda.js';
-import { scratchFolder, startDaemon } from './daemon.js';
+import { freePort, scratchFolder, startDaemon } from './daemon.js';
 
 const run = promisify(execFile);
 
@@ -56,7 +55,7 @@ export async function startOwnMysql({ engine = chosenEngine(), flags = [] }: Own
     await run(program, [...storage, '--initialize-insecure', '--innodb-flush-method=nosync']);
   }
 
-  const port = await getPort({ host: '127.0.0.1' });
+  const port = await freePort();
   const url = `mysql://root@127.0.0.1:${port}`;
   const args = [
     ...storage,
