@@ -27,7 +27,7 @@ test('shows the owner, the age and the rows at stake, and kills only after a yes
   expect(await isAlive(threadId)).toBe(true);
 
   const { code, stdout } = await killAnswering(threadId, ' Yes\r');
-  expect(stdout).toMatch(/open for \d+ s[^]*service shop[^]*Rollback +3 changed rows[^]*Killed thread/);
+  expect(stdout).toMatch(/open for \d+ s[^]*service shop[^]*Rollback +3 changed rows[^]*Killed .* back\.$/m);
   expect(code).toBe(0);
   await eventually(() => isAlive(threadId)).toBe(false);
   expect(await server.ids()).toEqual([]);
@@ -152,6 +152,18 @@ test('kills a session beside a transaction that has none, and takes 0 for no thr
   const { threadId } = await openTransaction();
   expect(await kill(0, '--yes', '--force')).toMatchObject({ code: 3, stderr: expect.stringContaining('1 or more') });
   expect(await kill(threadId, '--yes')).toMatchObject({ code: 0, stdout: expect.stringContaining('3 changed rows') });
+  await eventually(() => isAlive(threadId)).toBe(false);
+  expect(await server.rows('XA RECOVER')).toHaveLength(1);
+});
+
+test('does not promise to roll back a prepared XA transaction', async () => {
+  // MySQL detaches it from its session unless told not to. MariaDB skips the comment.
+  const stayAttached = 'SET @attached = 1 /*!80029 , xa_detach_on_prepare = OFF */';
+  const prepare = ["XA START 'x'", 'INSERT INTO items (id) VALUES (9)', "XA END 'x'", "XA PREPARE 'x'"];
+  const coordinator = await server.connect();
+  for (const sql of [stayAttached, ...prepare]) await coordinator.query(sql);
+  const { threadId } = coordinator;
+  expect(await kill(threadId, '--yes')).toMatchObject({ code: 0, stdout: expect.stringContaining('keeps its locks') });
   await eventually(() => isAlive(threadId)).toBe(false);
   expect(await server.rows('XA RECOVER')).toHaveLength(1);
 });

@@ -12,8 +12,8 @@ export interface ErrorHandlerOptions {
 const schema = z.strictObject({ onError: callback<NonNullable<ErrorHandlerOptions['onError']>>().optional() });
 
 /**
- * Answers the errors of txbound and of MySQL, with nothing of their messages: 503 and `Retry-After` where trying again
- * is safe, else 500. Any other error is passed on, and so is one to which the application has given a status.
+ * Answers the errors of txbound and of MySQL, with nothing of their messages: 503 and `Retry-After` where a busy
+ * database committed none of the failed work, else 500. Any other error is passed on, and so is one that has a status.
  */
 export function errorHandler(options: ErrorHandlerOptions = {}): ErrorRequestHandler {
   const { onError } = parseOptions(schema, options, 'errorHandler');

@@ -51,7 +51,7 @@ export async function kill(id: number, url: string | undefined, options: KillOpt
     await using reader = await open(server, options);
     if (!(await isStillAt(shown, reader))) throw new Spared('it has moved on from the work shown above');
     await sendKill(id, reader);
-    print([`Killed thread ${id}.${shown.session.transaction ? ' The server rolls its transaction back.' : ''}`]);
+    print([`Killed thread ${id}.${shown.session.transaction ? ` ${await fateOfTransaction(reader)}` : ''}`]);
     return Exit.ok;
   } catch (error) {
     if (!(error instanceof Spared)) throw error;
@@ -129,6 +129,14 @@ async function isStillAt({ session, incarnation, readDuring }: Sighting, reader:
   return (
     !now.transaction && now.activity === activity && now.statement === statement && now.timeS >= timeS + leastElapsedS
   );
+}
+
+/** A prepared XA transaction outlives its session, and the server does not say whose it is. */
+async function fateOfTransaction(reader: Reader): Promise<string> {
+  const prepared = await reader.read('transactions', 'XA RECOVER');
+  return prepared?.length
+    ? 'The server rolls its transaction back, unless XA RECOVER lists it: a prepared one keeps its locks.'
+    : 'The server rolls its transaction back.';
 }
 
 async function sendKill(id: number, { connection, leftMs }: Reader): Promise<void> {
