@@ -85,7 +85,9 @@ const [heap] = await Promise.all([chaos(), ...Array.from({ length: CALLERS }, ca
 const tookS = Math.round((Date.now() - startedAt) / 1000);
 // A session that was cut off in silence is freed by the server's own limit. InnoDB's background work has the id 0.
 const open = () => rows('SELECT trx_mysql_thread_id FROM information_schema.innodb_trx WHERE trx_mysql_thread_id <> 0');
-for (let waitedS = 0; waitedS < 10 && (await open()).length > 0; waitedS++) await sleep(1000);
+// An expired transaction rejects before its slot is free, and the server may never have heard of it.
+const windingDown = async () => db.snapshot().holders.length > 0 || (await open()).length > 0;
+for (let waitedS = 0; waitedS < 10 && (await windingDown()); waitedS++) await sleep(1000);
 heap.push(heapMb());
 console.table(Object.fromEntries(Object.entries(tally).sort()));
 
