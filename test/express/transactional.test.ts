@@ -414,10 +414,11 @@ describe.each(VERSIONS)('%s', (_, express) => {
 
   test('error middleware and finish listeners can use the database', async () => {
     const db = t.open({ poolSize: 1 });
+    const afterFinish = [];
     const server = await serve(express, (app) => {
       const handler = async (req, res) => {
         const id = Number(req.params.id);
-        res.on('finish', () => insert(db, id + 1));
+        res.on('finish', () => afterFinish.push(insert(db, id + 1)));
         await insert(db, id);
         if (id === 10) throw new Error('no');
         if (id === 20) return res.json({});
@@ -432,6 +433,8 @@ describe.each(VERSIONS)('%s', (_, express) => {
     for (const id of [10, 20, 30]) statuses.push((await server.fetch(`/${id}`)).status);
     expect(statuses).toEqual([302, 200, 200]);
     await eventually(t.ids).toEqual([11, 12, 20, 21, 30, 31]);
+    // A row shows before its reply arrives, and closing the database in between would reject the statement.
+    await Promise.all(afterFinish);
   });
 });
 
