@@ -3,7 +3,7 @@ import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { Pool } from '../src/pool/pool.js';
 
 beforeEach(() => void vi.useFakeTimers());
-afterEach(() => void vi.useRealTimers());
+afterEach(() => void vi.useRealTimers().restoreAllMocks());
 
 const ACQUIRE_TIMEOUT_MS = 1000;
 const delay = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -33,6 +33,8 @@ const settings = fc.record({
 test('slots are conserved, every waiter settles, and none is served twice', async () => {
   const scenario = fc.tuple(settings, fc.array(action, { maxLength: 80, size: 'max' }), fc.infiniteStream(fc.nat(9)));
   const property = fc.asyncProperty(scenario, async ([options, actions, luck]) => {
+    // The pool's jitter must follow the seed too.
+    vi.spyOn(Math, 'random').mockImplementation(() => luck.next().value / 10);
     const live = new Set();
     const borrowers = [];
     const wrongs = [];
