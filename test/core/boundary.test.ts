@@ -1,5 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterCommit, afterRollback, currentTransaction, detach, withRequest, withTransaction } from 'txbound';
+import { defer } from 'rxjs';
+import {
+  afterCommit,
+  afterRollback,
+  currentTransaction,
+  detach,
+  inTransaction,
+  withRequest,
+  withTransaction,
+} from 'txbound';
 import { describe, expect, test } from 'vitest';
 import { eventually, failure, gate, never, useDatabase } from '../support/database.js';
 
@@ -17,6 +26,23 @@ describe('the boundary', () => {
     });
     expect(result).toEqual({ written: 1, rows: [{ id: 1 }], column: 'id' });
     expect(await t.ids()).toEqual([1]);
+  });
+
+  test.each([
+    ['an Observable', (db) => defer(() => insert(db, 2))],
+    [
+      'a generator',
+      async function* (db) {
+        yield await insert(db, 2);
+      },
+    ],
+  ])('refuses %s as the result, whose statements would autocommit', async (what, lazy) => {
+    const db = t.open();
+    const work = () => insert(db, 1).then(() => lazy(db));
+    for (const run of [() => withTransaction(work), inTransaction(work)]) {
+      expect(await failure(run())).toMatchObject({ code: 'TX_PROPAGATION', message: expect.stringContaining(what) });
+    }
+    expect(await t.ids()).toEqual([]);
   });
 
   test("rolls back when the callback throws, and rejects with the callback's own error", async () => {

@@ -1,9 +1,7 @@
-import { isGeneratorFunction } from 'node:util/types';
 import { CallSite } from '../call-site.js';
 import { decoratedMethod, mark, standIn, type AnyFunction, type DecoratorArguments } from '../decorate.js';
-import { TxboundError } from '../errors.js';
 import { invalid, requireFunction } from '../options.js';
-import { quoted } from '../text.js';
+import { refuseLazy } from './lazy-result.js';
 import { parseTransactionOptions, type TransactionOptions } from './options.js';
 import { enterScope } from './propagation.js';
 import { UNNAMED } from './with-transaction.js';
@@ -52,28 +50,14 @@ function wrap(
   defaultName: () => string,
   callSite: CallSite,
 ): AnyFunction {
-  if (isGeneratorFunction(fn)) throw lazyResult(defaultName(), 'a generator', 'Collect its values and return those.');
+  refuseLazy(fn, defaultName());
   return function (this: unknown, ...args: unknown[]): Promise<unknown> {
     const name = options.name ?? defaultName();
-    const call = async (): Promise<unknown> => {
-      const result: unknown = await Reflect.apply(fn, this, args);
-      if (isObservable(result)) throw lazyResult(name, 'an Observable', 'Return lastValueFrom(observable).');
-      return result;
-    };
+    const call = async (): Promise<unknown> => refuseLazy(await Reflect.apply(fn, this, args), name);
     try {
       return enterScope({ name, options, callSite }, call);
     } catch (error) {
       return Promise.reject(error);
     }
   };
-}
-
-function isObservable(value: unknown): boolean {
-  const candidate = value as { subscribe?: unknown; pipe?: unknown } | null | undefined;
-  return typeof candidate?.subscribe === 'function' && typeof candidate.pipe === 'function';
-}
-
-function lazyResult(name: string, what: string, remedy: string): TxboundError {
-  const message = `${quoted(name)} returns ${what}, whose statements would run after the transaction has ended. ${remedy}`;
-  return new TxboundError('TX_PROPAGATION', message);
 }

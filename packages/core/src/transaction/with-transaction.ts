@@ -1,7 +1,8 @@
 import { CallSite } from '../call-site.js';
-import { currentFrame } from '../context.js';
+import { attempt, currentFrame } from '../context.js';
 import { requireFunction } from '../options.js';
 import type { TransactionInfo } from './info.js';
+import { refuseLazy } from './lazy-result.js';
 import { parseTransactionOptions, type TransactionOptions } from './options.js';
 import { enterScope } from './propagation.js';
 
@@ -27,8 +28,10 @@ export function withTransaction<T>(fn: (tx: never) => T | PromiseLike<T>, given?
     requireFunction(fn, 'withTransaction');
     const options = parseTransactionOptions(given, 'withTransaction');
     const callSite = new CallSite(withTransaction, CALLER_DEPTH);
-    const plan = { name: options.name ?? (fn.name || UNNAMED), options, callSite };
-    return enterScope(plan, fn as (tx: TransactionInfo | undefined) => T | PromiseLike<T>);
+    const name = options.name ?? (fn.name || UNNAMED);
+    return enterScope({ name, options, callSite }, (tx) =>
+      attempt(fn, tx as never).then((result) => refuseLazy(result, name)),
+    );
   } catch (error) {
     return Promise.reject(error);
   }
