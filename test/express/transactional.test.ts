@@ -104,6 +104,34 @@ describe.each(VERSIONS)('%s', (_, express) => {
     expect(await t.ids()).toEqual([1]);
   });
 
+  test('a held response that has ended says so, and takes no more output', async () => {
+    const seen = [];
+    const server = await serveOne((_req, res) => {
+      seen.push(res.writableEnded);
+      res.json('first');
+      seen.push(res.writableEnded);
+      res.statusMessage = '好';
+      res.write('second', (error) => seen.push(error.message));
+      res.end('third');
+    });
+    const response = await server.fetch();
+    expect([response.statusText, await response.json()]).toEqual(['OK', 'first']);
+    expect(seen).toEqual([false, true, 'The response had already been ended.']);
+  });
+
+  test('a client that leaves while its whole response is held rolls the transaction back', async () => {
+    const db = t.open();
+    const server = await serveOne(async (_req, res) => {
+      await insert(db, 1);
+      res.json('held');
+      hangUp();
+      await once(res, 'close');
+    });
+    const hangUp = startRequest(server.url);
+    await eventually(() => server.errors).toMatchObject([{ code: 'TX_ABORTED' }]);
+    expect(await t.ids()).toEqual([]);
+  });
+
   test('a held response behaves as a sent one', async () => {
     const seen = [];
     const server = await serveOne((_req, res) => {
@@ -119,6 +147,10 @@ describe.each(VERSIONS)('%s', (_, express) => {
 
   test.each([
     ['a number as the body', (res) => res.end(42)],
+    ['an undefined status', (res) => res.status(undefined).json('failed')],
+    ['a status of 0', (res) => Object.assign(res, { statusCode: 0 }).end()],
+    ['a bad status message', (res) => Object.assign(res, { statusMessage: '好' }).end()],
+    ['a bad status message with writeHead', (res) => Object.assign(res, { statusMessage: '好' }).writeHead(200).end()],
     ['a bad header', (res) => res.writeHead(200, { 'x-bad': 'a\nb' }).end()],
   ])('%s is refused before the commit', async (_, answer) => {
     const db = t.open();

@@ -186,7 +186,7 @@ export class Exchange {
   }
 
   readonly #closed = (): void => {
-    if (this.#phase !== 'open' || this.#res.writableEnded) return;
+    if (this.#phase !== 'open' || this.#response.finished) return;
     const message = `${this.#transaction} was rolled back, because its client had left. Nothing was committed.`;
     // A pipeline destroys the response with its source's error.
     this.#abort(this.#res.errored ?? new TxboundError('TX_ABORTED', message));

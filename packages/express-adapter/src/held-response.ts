@@ -1,8 +1,10 @@
 import type { AsyncResource } from 'node:async_hooks';
-import { ServerResponse, type OutgoingHttpHeaders } from 'node:http';
+import { ServerResponse, STATUS_CODES, type OutgoingHttpHeaders } from 'node:http';
 
 /** Every way in which a response can start. */
 export const OUTPUT_METHODS = ['writeHead', 'flushHeaders', 'write', 'end'] as const;
+
+const NOT_SENT = 'The response was not sent, because its transaction failed.';
 
 type OutputMethod = (typeof OUTPUT_METHODS)[number];
 type Output = Record<OutputMethod, (...args: unknown[]) => unknown>;
@@ -31,8 +33,8 @@ export class HeldResponse {
   #state: 'holding' | 'watching' | 'released' | 'discarded';
   #held: { method: OutputMethod; args: unknown[] }[] = [];
   #heldBytes = 0;
-  /** Whether the headers only appear to have been sent. */
-  #sealed = false;
+  /** Set while the headers only appear to have been sent. */
+  #sealed: { statusCode: number; statusMessage: string } | undefined;
 
   /** Output is sent in `context`. Without `hold` it is only watched. */
   constructor(res: ServerResponse, context: AsyncResource, hold: boolean, listener: Listener) {
@@ -63,11 +65,17 @@ export class HeldResponse {
     return this.#held.some(({ args }) => typeof args.at(-1) === 'function');
   }
 
+  /** Whether the end of the response has really been sent. */
+  get finished(): boolean {
+    return this.#state !== 'holding' && this.#res.writableEnded;
+  }
+
   /** Sends what was held, and lets the rest through. */
   release(): void {
     const res = this.#res;
     this.#state = 'released';
-    if (this.#unseal()) res.statusCode = this.status!;
+    Object.assign(res, this.#sealed);
+    this.#unseal();
     let willDrain = false;
     for (const { method, args } of this.#held.splice(0)) {
       if (Reflect.apply(this.#send[method], res, args) === false) willDrain = true;
@@ -93,6 +101,10 @@ export class HeldResponse {
 
   #output(method: OutputMethod, args: unknown[]): unknown {
     if (this.#state === 'discarded') return dropOutput(this.#res, method, args);
+    // Node would emit an error for this after the commit, where nothing can catch it.
+    if (this.#state === 'holding' && this.ended && method !== 'writeHead') {
+      return dropOutput(this.#res, method, args, 'The response had already been ended.');
+    }
     const result =
       this.#state === 'holding'
         ? this.#hold(method, args)
@@ -114,11 +126,9 @@ export class HeldResponse {
     } else if (!isChunk && (method === 'write' || (first && typeof first !== 'function'))) {
       rehearse(res, method, [first]);
     }
+    if (!res.headersSent) this.#seal();
     this.#held.push({ method, args });
-    if (!res.headersSent) {
-      this.#sealed = true;
-      res._header = 'held';
-    }
+    if (method === 'end') Object.defineProperty(res, 'writableEnded', { value: true, configurable: true });
     if (method !== 'write') return res;
     this.#heldBytes += (first as string | Uint8Array).length;
     return !this.#isFull();
@@ -132,17 +142,24 @@ export class HeldResponse {
     return this.#heldBytes >= this.#res.writableHighWaterMark;
   }
 
-  #unseal(): boolean {
-    if (!this.#sealed) return false;
-    this.#sealed = false;
-    this.#res._header = null;
-    return true;
+  #seal(): void {
+    const res = this.#res;
+    const { statusCode, statusMessage } = res;
+    if (!(statusCode in STATUS_CODES) || statusMessage) rehearse(res, 'writeHead', [statusCode, statusMessage]);
+    this.#sealed = { statusCode, statusMessage };
+    res._header = 'held';
+  }
+
+  #unseal(): void {
+    if (this.#sealed) this.#res._header = null;
+    if (this.ended) Reflect.deleteProperty(this.#res, 'writableEnded');
+    this.#sealed = undefined;
   }
 }
 
 /** Answers a call as a response whose client has left would. */
-export function dropOutput(res: ServerResponse, method: string, args: unknown[]): unknown {
-  failCallback(args, new Error('The response was not sent, because its transaction failed.'));
+export function dropOutput(res: ServerResponse, method: string, args: unknown[], why = NOT_SENT): unknown {
+  failCallback(args, new Error(why));
   return method === 'write' ? false : res;
 }
 
