@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { withTransaction } from 'txbound';
 import { describe, expect, test } from 'vitest';
-import { eventually, failure, never, useDatabase } from '../support/database.js';
+import { eventually, failure, isProxyMode, never, useDatabase } from '../support/database.js';
 
 const t = useDatabase();
 const insert = (db, id) => db.query('INSERT INTO items (id) VALUES (?)', [id]);
@@ -20,6 +20,38 @@ describe('withConnection', () => {
       return [inside, ...(await Promise.all([1, 2].map(() => value(db, 'CONNECTION_ID()'))))];
     });
     expect(new Set(threads).size).toBe(1);
+  });
+
+  test.each([
+    ['BEGIN; INSERT', 'TX_ROLLBACK_ONLY', []],
+    ['SET autocommit = 0; INSERT; SELECT id FROM items', 'TX_ROLLBACK_ONLY', []],
+    ['BEGIN; INSERT; SAVEPOINT a', 'TX_ROLLBACK_ONLY', []],
+    ['BEGIN; INSERT; ROLLBACK', 'resolved', []],
+    ['BEGIN; INSERT; BEGIN', 'resolved', [1]],
+    ['BEGIN; INSERT; commit and chain', 'resolved', [1]],
+    ['SET autocommit = 0; INSERT; COMMIT; SELECT id FROM items', 'resolved', [1]],
+    ['SET autocommit = 0; INSERT; DROP TABLE IF EXISTS missing', 'resolved', [1]],
+  ])('loses no write in silence: %s is %s', async (script, outcome, ids) => {
+    const db = t.open();
+    const ended = db.withConnection(async () => {
+      for (const sql of script.split('; ')) await (sql === 'INSERT' ? insert(db, 1) : db.query(sql));
+      return 'resolved';
+    });
+    expect(await ended.catch(({ code }) => code)).toBe(outcome);
+    expect(await t.ids()).toEqual(ids);
+  });
+
+  test('a transaction keeps the table locks, or else is refused', async () => {
+    const db = t.open();
+    await db.withConnection(async () => {
+      await db.query('LOCK TABLES items WRITE');
+      const written = withTransaction(() => insert(db, 1).then(() => 'committed'));
+      expect(await written.catch(({ code }) => code)).toBe(isProxyMode ? 'TX_PROPAGATION' : 'committed');
+      expect(await t.rows('SHOW OPEN TABLES WHERE `Database` = DATABASE() AND In_use > 0')).toHaveLength(1);
+      await db.query('UNLOCK TABLES');
+      await withTransaction(() => insert(db, 2));
+    });
+    expect(await t.ids()).toEqual(isProxyMode ? [2] : [1, 2]);
   });
 
   test('concurrent work takes turns, so a plain write never lands in a transaction', async () => {

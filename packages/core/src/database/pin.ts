@@ -2,6 +2,7 @@ import type { CallSite } from '../call-site.js';
 import { attempt, runIn, type Frame } from '../context.js';
 import { TxboundError } from '../errors.js';
 import { nextId } from '../ids.js';
+import { ManualControl } from '../mysql/manual-control.js';
 import type { Session } from '../mysql/session.js';
 import type { Statement } from '../mysql/statement.js';
 import { List, type Link } from '../pool/list.js';
@@ -19,6 +20,7 @@ const LINGER_MS = 100;
 export class Pin extends Borrow {
   /** Stands for the call site of the work inside, where that would cost time and show only a library. */
   readonly sharedCallSite: CallSite | undefined;
+  readonly manual = new ManualControl();
 
   readonly #waiting = new List<Borrow>();
   readonly #places = new Map<Borrow, Link<Borrow>>();
@@ -53,6 +55,7 @@ export class Pin extends Borrow {
           const result = await (owner.span ? owner.span.activate(start) : start());
           // Whatever `fn` held on the session, such as a named lock, went with it.
           if (this.session?.wire.lost) throw this.session.wire.lost;
+          if (this.manual.hasUncommittedWrites) throw this.#leftOpen();
           resolve(result);
           this.release();
         } catch (error) {
@@ -166,6 +169,13 @@ export class Pin extends Borrow {
     clearTimeout(this.#lingerTimer);
     this.owner.span?.set(this.where()).end('error' in ending ? { error: ending.error } : undefined);
     this.giveBack();
+  }
+
+  #leftOpen(): TxboundError {
+    const message =
+      `The pinned connection ${quoted(String(this.owner.name))} ended with writes that no COMMIT had followed, after ` +
+      'BEGIN or autocommit = 0, so those are rolled back. Send COMMIT or ROLLBACK, or use withTransaction().';
+    return new TxboundError('TX_ROLLBACK_ONLY', message);
   }
 
   #closed(cause: unknown): TxboundError {

@@ -70,6 +70,7 @@ export class StatementBorrow extends Borrow {
     const { pin, tag, owner } = this;
     const job = this.observed(this.#job, session, owner.span);
     const reply: Job['reply'] = (error, result, fields) => {
+      if (!error) pin?.manual.note(job.statement, session.statusOf(result));
       if (this.#state === 'running') this.#end();
       job.reply(error, result, fields);
     };

@@ -131,9 +131,9 @@ export class TransactionBorrow extends Borrow implements Resource {
   }
 
   protected use(session: Session): void {
-    if (this.pin && session.inManualTransaction) {
-      const message = `${this.#transaction} cannot begin: one that was started by hand, or by autocommit = 0, is open on the pinned connection. End that first.`;
-      return this.turnedAway(new TxboundError('TX_PROPAGATION', message));
+    const obstacle = this.pin?.manual.obstacleToTransaction(session);
+    if (obstacle) {
+      return this.turnedAway(new TxboundError('TX_PROPAGATION', `${this.#transaction} cannot begin: ${obstacle}.`));
     }
     if (session.wire.lost) return this.turnedAway(session.wire.lost);
 

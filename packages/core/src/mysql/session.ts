@@ -61,12 +61,6 @@ export class Session {
     return this.settings.atRest ? Math.min(KEEP_ALIVE_MS, this.settings.restingSilenceS * 500) : LINGER_MS;
   }
 
-  /** Whether a pin's user has begun a transaction, or switched autocommit off. */
-  get inManualTransaction(): boolean {
-    const { status } = this.wire;
-    return (status & Status.InTransaction) !== 0 || (this.settings.autocommits && !(status & Status.Autocommit));
-  }
-
   async start(): Promise<void> {
     await this.#track();
     await this.settings.rest();
