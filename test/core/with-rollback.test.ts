@@ -1,6 +1,6 @@
 import { afterCommit, currentTransaction, slowDependency, withRollback, withTransaction } from 'txbound';
 import { expect, test, vi } from 'vitest';
-import { failure, useDatabase } from '../support/database.js';
+import { failure, gate, useDatabase } from '../support/database.js';
 
 const t = useDatabase();
 const insert = (db, id) => db.query('INSERT INTO items (id) VALUES (?)', [id]);
@@ -39,4 +39,44 @@ test("a failing test's error comes through", async () => {
   const error = new Error('assertion');
   expect(await failure(withRollback(() => insert(db, 1).then(() => Promise.reject(error))))).toBe(error);
   expect(await t.ids()).toEqual([]);
+});
+
+test("a hook's write outlives the failure of the transaction that it overlaps", async () => {
+  const db = t.open();
+  const [begun, issued] = [gate(), gate()];
+  const hook = () => begun.opened.then(() => Promise.all([insert(db, 3), issued.open()]));
+  const seen = await withRollback(async () => {
+    await withTransaction(() => insert(db, 1).then(() => afterCommit(hook)));
+    const second = withTransaction(async () => {
+      await insert(db, 2);
+      begun.open();
+      await issued.opened;
+      await insert(db, 1);
+    });
+    expect(await failure(second)).toMatchObject({ code: 'ER_DUP_ENTRY' });
+    return withTransaction(() => visible(db));
+  });
+  expect(seen).toEqual([1, 3]);
+  expect(await t.ids()).toEqual([]);
+});
+
+test("the transaction around a requires-new one does not answer for that one's hook", async () => {
+  const db = t.open();
+  const issued = gate();
+  const inner = () => afterCommit(() => Promise.all([insert(db, 1), issued.open()]));
+  const seen = await withRollback(async () => {
+    await withTransaction(() => withTransaction(inner, { propagation: 'requires-new' }).then(() => issued.opened));
+    return withTransaction(() => visible(db));
+  });
+  expect(seen).toEqual([1]);
+});
+
+test("a hook's failed statement is its own failure", async () => {
+  const db = t.open();
+  const codes = [];
+  const hook = async () => {
+    for (const sql of ['SELECT missing', 'DROP TABLE items']) codes.push((await failure(db.query(sql))).code);
+  };
+  await withRollback(() => withTransaction(() => afterCommit(hook)));
+  expect(codes).toEqual(['ER_BAD_FIELD_ERROR', 'STATEMENT_REFUSED']);
 });

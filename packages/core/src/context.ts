@@ -78,8 +78,8 @@ export function freshFrame(request: Request | undefined, sandbox: Scope | undefi
 }
 
 /** A frame for work that outlives its request: it keeps the request's names, and not its signal. */
-export function backgroundFrame({ request }: Frame, sandbox: Scope | undefined): Frame {
-  return freshFrame(request && { route: request.route, requestId: request.requestId }, sandbox);
+export function backgroundFrame({ request, sandbox }: Frame): Frame {
+  return freshFrame(request && { route: request.route, requestId: request.requestId }, sandbox?.transaction.root);
 }
 
 const origin = new AsyncResource('txbound');

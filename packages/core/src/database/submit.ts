@@ -28,7 +28,8 @@ export function submit(
   const frame = currentFrame();
   const scope = acceptingScope(frame, lending);
   if (scope) {
-    submitInside(lending, scope, job, maxAgeMs, frame);
+    const fromSandboxedHook = frame.sandbox && frame.awaited && !frame.scope && typeof job.via === 'string';
+    (fromSandboxedHook ? submitInTurn : submitInside)(lending, scope, job, maxAgeMs, frame);
     return true;
   }
   const pin = Borrow.pinFor(frame, lending);
@@ -60,7 +61,8 @@ function submitInside(lending: Lending, scope: Scope, job: Job, maxAgeMs: number
     throw new TxboundError(
       'STATEMENT_REFUSED',
       `This ${job.statement.operation} statement would commit or control ${transaction}, so it was not sent. Run DDL ` +
-        "outside transactions. Throw to roll back, and use propagation 'nested' for a savepoint.",
+        "outside transactions. Throw to roll back, use propagation 'nested' for a savepoint, and the options isolation " +
+        'and readOnly for SET TRANSACTION.',
     );
   }
   const borrow = borrowOf(transaction, lending);
@@ -75,6 +77,13 @@ function submitInside(lending: Lending, scope: Scope, job: Job, maxAgeMs: number
     job.reply(...answer);
   };
   borrow.run(scope, { ...job, reply });
+}
+
+/** Under `withRollback`, a hook may overlap the test's next transaction, whose rollback must not undo the hook's work. */
+function submitInTurn(lending: Lending, sandbox: Scope, job: Job, maxAgeMs: number | undefined, frame: Frame): void {
+  const run = (turn: Scope): Promise<Parameters<Job['reply']>> =>
+    new Promise((done) => submitInside(lending, turn, { ...job, reply: (...answer) => done(answer) }, maxAgeMs, frame));
+  sandbox.nest(run).then((answer) => job.reply(...answer), job.reply);
 }
 
 function borrowOf(transaction: Transaction, lending: Lending): TransactionBorrow {

@@ -52,7 +52,7 @@ export class Hooks {
 
   async #run({ kind, fn, context }: Hook): Promise<void> {
     const transaction = this.#transaction;
-    const frame = { ...backgroundFrame(transaction.frame, transaction.frame.sandbox), awaited: true };
+    const frame = { ...backgroundFrame(transaction.frame), awaited: true };
     try {
       await context.runInAsyncScope(() => runIn(frame, () => attempt(() => fn(), undefined)));
     } catch (error) {
