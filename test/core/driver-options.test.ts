@@ -56,3 +56,22 @@ test('text after SET NAMES is encoded for the new character set', async () => {
   });
   expect(lengths).toEqual([1, 1]);
 });
+
+test("options and session variables may be text, and 'false' is false", async () => {
+  const db = t.open({
+    url: `${t.schema.url}${t.schema.url.includes('?') ? '&' : '?'}dateStrings=False`,
+    connection: { rowsAsArray: ' false', nestTables: 'false', multipleStatements: '0', maxPreparedStatements: '50' },
+    sessionVariables: { foreign_key_checks: 'false' },
+  });
+  const [rows] = await db.execute('SELECT NOW() AS now, @@foreign_key_checks AS checks');
+  expect(rows).toEqual([{ now: expect.any(Date), checks: 0 }]);
+});
+
+test.each([
+  ['connectTimeout', '5s'],
+  ['rowsAsArray', 'maybe'],
+  ['multipleStatements', 'TRUE'],
+])('%s: %s is refused by name', (key, text) => {
+  const refusal = { code: 'INVALID_CONFIG', message: expect.stringContaining(key) };
+  expect(() => t.open({ connection: { [key]: text } })).toThrow(expect.objectContaining(refusal));
+});

@@ -63,7 +63,10 @@ export function oneOf<const Word extends string>(words: readonly Word[]): z.ZodT
   return z.preprocess((value) => (typeof value === 'string' ? byBareForm.get(bare(value)) : value), z.enum(words));
 }
 
-export const flag: z.ZodType<boolean> = z.union([z.boolean(), z.stringbool()], 'expected true or false');
+export const flag: z.ZodType<boolean> = z.union(
+  [z.boolean(), z.string().trim().pipe(z.stringbool())],
+  'expected true or false',
+);
 export const label: z.ZodType<string> = z.string().trim().min(1).max(200);
 export const abortSignal: z.ZodType<AbortSignal> = z.instanceof(AbortSignal);
 

@@ -1,19 +1,33 @@
 import mysql, { type ConnectionOptions } from 'mysql2';
-import { invalid } from '../options.js';
+import { z } from 'zod';
+import { count, flag, invalid, parseOptions } from '../options.js';
 import { quoted } from '../text.js';
 
 export type ConnectionSource = ConnectionOptions | (() => ConnectionOptions | Promise<ConnectionOptions>);
 export type SessionVariables = Readonly<Record<string, string | number | boolean>>;
 
-/** mysql2 only logs an option that it does not know, and then connects without it. */
-const DRIVER_OPTIONS = new Set(
-  `allowPublicKeyRetrieval authPlugins authSwitchHandler bigNumberStrings charset charsetNumber compress
-   connectAttributes connectTimeout database dateStrings debug decimalNumbers disableEval enableCleartextPlugin
-   enableKeepAlive flags gracefulEnd host infileStreamFactory insecureAuth jsonStrings keepAliveInitialDelay
-   localAddress maxAllowedPacket maxPreparedStatements multipleStatements namedPlaceholders nestTables
-   noBackslashEscapes password password1 password2 password3 passwordSha1 port queryFormat rowsAsArray serverPublicKey
-   socketPath ssl stream stringifyObjects supportBigNumbers timezone trace typeCast user`.split(/\s+/),
-);
+const each = (names: string, asText: z.ZodType): [string, z.ZodType][] =>
+  names.split(/\s+/).map((name) => [name, asText]);
+
+/**
+ * mysql2's options, and how to read each one when it is text. mysql2 only logs an option that it does not know, and
+ * takes `'false'` for true.
+ */
+const DRIVER_OPTIONS = new Map([
+  ...each(
+    `allowPublicKeyRetrieval bigNumberStrings compress dateStrings debug decimalNumbers disableEval
+     enableCleartextPlugin enableKeepAlive gracefulEnd insecureAuth jsonStrings multipleStatements namedPlaceholders
+     noBackslashEscapes rowsAsArray stringifyObjects supportBigNumbers trace typeCast`,
+    flag,
+  ),
+  ...each('charsetNumber connectTimeout keepAliveInitialDelay maxAllowedPacket maxPreparedStatements port', count(0)),
+  ...each('nestTables', flag.or(z.string())),
+  ...each(
+    `authPlugins authSwitchHandler charset connectAttributes database flags host infileStreamFactory localAddress
+     password password1 password2 password3 passwordSha1 queryFormat serverPublicKey socketPath ssl stream timezone user`,
+    z.string(),
+  ),
+]);
 
 /** The options of mysql2's pool, and those of `createDatabase` that replace them. */
 export const POOL_EQUIVALENTS: ReadonlyMap<string, string> = new Map([
@@ -55,23 +69,24 @@ export function optionsFromUrl(url: string): ConnectionOptions {
 export function checkOptions(options: ConnectionOptions, source: 'url' | 'connection'): ConnectionOptions {
   if (typeof options !== 'object' || options === null) throw bad('the "connection" function must return options');
   const given = Object.entries(options).filter(([, value]) => value !== undefined);
-  for (const [key] of given) {
-    if (DRIVER_OPTIONS.has(key)) continue;
-    const ours = OUR_EQUIVALENTS.get(key);
-    throw bad(
-      `${quoted(key)} in "${source}" is ${ours ? `replaced by the option "${ours}"` : 'not an option of mysql2'}`,
-    );
-  }
-  if (options.multipleStatements || /(?<!-)MULTI_STATEMENTS/i.test(String(options.flags))) {
+  const checked: ConnectionOptions = Object.fromEntries(given.map(([key, value]) => [key, read(key, value, source)]));
+  if (checked.multipleStatements || /(?<!-)MULTI_STATEMENTS/i.test(String(checked.flags))) {
     throw bad('"multipleStatements" could hide a COMMIT. Send statements one by one; Promise.all pipelines them');
   }
-  const checked = Object.fromEntries(given) as ConnectionOptions;
   try {
     new ConnectionConfig(checked);
   } catch (error) {
     throw bad(`"${source}": ${(error as Error).message}`);
   }
   return checked;
+}
+
+function read(key: string, value: unknown, source: string): unknown {
+  const where = `${quoted(key)} in "${source}"`;
+  const asText = DRIVER_OPTIONS.get(key);
+  if (asText) return typeof value === 'string' ? parseOptions(asText, value, `createDatabase: ${where}`) : value;
+  const ours = OUR_EQUIVALENTS.get(key);
+  throw bad(`${where} is ${ours ? `replaced by the option "${ours}"` : 'not an option of mysql2'}`);
 }
 
 /** `name = value` clauses with a placeholder for each value. */
@@ -89,9 +104,9 @@ export function assignmentsOf(variables: SessionVariables): Assignments {
   }
   return {
     clauses: entries.map(([name]) => `@@SESSION.${name} = ?`),
-    // MySQL refuses '5' for a numeric variable, and that is how the environment spells 5.
+    // MySQL refuses '5' for a number and 'false' for a switch, and that is how the environment spells them.
     values: entries.map(([, value]) =>
-      typeof value === 'string' && /^\s*\d+(?:\.\d+)?\s*$/.test(value) ? mysql.raw(value) : value,
+      typeof value === 'string' && /^\s*(?:\d+(?:\.\d+)?|true|false)\s*$/i.test(value) ? mysql.raw(value) : value,
     ),
   };
 }
