@@ -1,4 +1,5 @@
 import { EventEmitter } from 'node:events';
+import { promisify } from 'node:util';
 import axios from 'axios';
 import { slowDependency, withTransaction } from 'txbound';
 import { expect, test } from 'vitest';
@@ -96,4 +97,10 @@ test('an instance from an async static factory is guarded, and error classes are
   const mailer = await Mailer.connect();
   await refused(() => mailer.send());
   expect(slowDependency('api', axios).AxiosError).toBe(axios.AxiosError);
+});
+
+test('a function with its own promisified form is guarded in that form too', async () => {
+  const pause = promisify(slowDependency('timer', setTimeout));
+  await refused(() => pause(1));
+  expect(await pause(1, 'done')).toBe('done');
 });

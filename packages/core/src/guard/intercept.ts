@@ -1,4 +1,4 @@
-import { types } from 'node:util';
+import { promisify, types } from 'node:util';
 import { copyMetadata, standIn } from '../decorate.js';
 
 /** Stands around a call, and decides whether it goes ahead. */
@@ -95,7 +95,8 @@ export function interceptCalls<T extends object>(root: T, intercept: Interceptor
 
   /** Guarded once is enough, and what is not a function or a client is data. */
   function isPartOfClient(member: unknown, key: string | symbol): member is object {
-    if (Object(member) !== member || originals.has(member as object) || typeof key === 'symbol') return false;
+    if (Object(member) !== member || originals.has(member as object)) return false;
+    if (typeof key === 'symbol') return key === promisify.custom;
     if (
       key === 'prototype' ||
       key in Object.prototype ||
