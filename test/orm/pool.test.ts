@@ -163,9 +163,17 @@ describe('transaction control', () => {
   test('with no BEGIN on the same connection is refused', async () => {
     const { promised } = open();
     const connection = await promised.getConnection();
-    for (const work of [connection.commit(), connection.rollback(), promised.query('BEGIN')]) {
+    for (const work of [connection.commit(), connection.query('ROLLBACK'), promised.query('BEGIN')]) {
       expect(await codeOf(work)).toBe('STATEMENT_REFUSED');
     }
+  });
+
+  test('by rollback() does nothing on an unused connection, so that a catch block keeps its error', async () => {
+    const connection = await open().promised.getConnection();
+    await connection.rollback();
+    expect(await new Promise((done) => connection.connection.rollback(done))).toBeNull();
+    await connection.query(INSERT, [1]);
+    expect(await mysql.ids()).toEqual([1]);
   });
 
   test('by autocommit = 0 reaches the server', async () => {

@@ -2,6 +2,7 @@ import { Transform } from 'node:stream';
 import { RowStream } from '../../core/dist/internal.js';
 import type { Handle } from './handle.js';
 import { answer, CallbackClient, PromiseClient, type Callback } from './queryable.js';
+import type { Result } from './sender.js';
 
 /** A handle in the shape of mysql2's `PoolConnection`. */
 export class Connection extends CallbackClient {
@@ -47,7 +48,7 @@ export class Connection extends CallbackClient {
   }
 
   rollback(callback?: Callback): void {
-    answer(this.promise().query('ROLLBACK'), callback);
+    answer(this.promise().rollback().then(noRows), callback);
   }
 
   ping(callback?: Callback): void {
@@ -96,12 +97,18 @@ class ConnectionRows extends RowStream {
   }
 }
 
+function noRows(): Result {
+  return [undefined, undefined];
+}
+
 /** The same handle in the shape of `mysql2/promise`. */
 export class PromiseConnection extends PromiseClient {
   readonly connection: Connection;
+  readonly #handle: Handle;
 
   constructor(connection: Connection, handle: Handle) {
     super((call) => handle.run(call));
+    this.#handle = handle;
     this.connection = connection;
   }
 
@@ -117,8 +124,9 @@ export class PromiseConnection extends PromiseClient {
     await this.query('COMMIT');
   }
 
+  /** A `catch` calls this even if its error came before `beginTransaction`, and that error must survive. */
   async rollback(): Promise<void> {
-    await this.query('ROLLBACK');
+    if (!this.#handle.untouched) await this.query('ROLLBACK');
   }
 
   release(): void {

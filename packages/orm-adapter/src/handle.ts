@@ -75,6 +75,11 @@ export class Handle {
     return this.#end ? undefined : (this.#pin ?? this.#home.scope?.transaction.info)?.threadId;
   }
 
+  /** Whether it is live and has been given nothing to run. */
+  get untouched(): boolean {
+    return !this.#used && !this.#end;
+  }
+
   run(call: Call): Promise<Result> {
     try {
       const text = typeof call.sql === 'string' ? call.sql : call.sql?.sql;
