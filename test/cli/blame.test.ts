@@ -120,3 +120,18 @@ test('churn starts at ten connections a second, not counting those that stay', (
     finding('connection-churn', { first: { opened: 0, connected: 1 }, second: { opened, connected } })?.title;
   expect([churn(9, 1), churn(10, 2), churn(10, 1)]).toEqual([undefined, undefined, expect.stringMatching(/^10 /)]);
 });
+
+test('a waiting ALTER is offered for killing only if someone waits behind it', () => {
+  const state = 'Waiting for table metadata lock';
+  const sessions = [
+    inTransaction(1, 20),
+    running(2, { transaction: { ...inTransaction(2, 9).transaction, lockWaitS: 9 } }),
+    running(3, { timeS: 5, state, statement: 'ALTER TABLE b ADD c INT' }),
+    running(4, { timeS: 4, state }),
+  ];
+  const waits = [2, 3, 4].map((waiter) => ({ lock: waiter === 2 ? 'row' : 'metadata', waiter, blocker: 1 }));
+  const alone = finding('row-locks', { sessions: sessions.slice(0, 3), waits });
+  expect(alone.title).toContain('for row locks or a metadata lock');
+  expect(alone.action).not.toContain('kill 3');
+  expect(finding('row-locks', { sessions, waits }).action).toContain('kill 3');
+});

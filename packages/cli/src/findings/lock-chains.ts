@@ -33,10 +33,11 @@ function queue(lock: Wait['lock'], waiters: readonly Suspect[], { thresholds }: 
   const longestS = most(waiters, waitS);
   // A standby that waits for its leader's named lock is doing its job.
   if (longestS < thresholds.wait || (lock === 'named' && waiters.length < MANY_CONNECTIONS)) return undefined;
+  const locks = [...new Set(present([lock, ...waiters.map(awaitedLock)]))].map((kind) => LOCKS[kind]);
   return {
     kind: lock === 'row' ? 'row-locks' : 'metadata-locks',
     severity: criticalIf(waiters.length >= MANY_CONNECTIONS || longestS >= LONG_WAIT_S),
-    title: `${count(waiters.length, 'session')} waiting up to ${seconds(longestS)} for ${LOCKS[lock]}`,
+    title: `${count(waiters.length, 'session')} waiting up to ${seconds(longestS)} for ${locks.join(' or ')}`,
     evidence: tally(waiters, (waiter) => `${statementOf(waiter)} (${codeName(waiter)})`).map(
       (line) => `Waiting: ${line}`,
     ),
@@ -120,8 +121,10 @@ function actionFor(root: Suspect, waiters: readonly Suspect[], { thresholds, gap
     return 'The lock keeps changing hands, so killing will not help. Shorten these transactions, or run fewer at once.';
   }
   const kill = `Let the root blocker finish, or end it: ${killCommand(root, gaps)}`;
-  const ddl = waiters.find((waiter) => awaitedLock(waiter) === 'metadata' && DDL.test(waiter.statement ?? ''));
-  return ddl && waiters.length > 1
+  // Whoever waits for a row gains nothing from the end of a DDL statement.
+  const queued = waiters.filter((waiter) => awaitedLock(waiter) === 'metadata');
+  const ddl = queued.find(({ statement }) => DDL.test(statement ?? ''));
+  return ddl && queued.length > 1
     ? `${kill}. Or free the queue by stopping the statement at its head: ${killCommand(ddl, gaps)}`
     : kill;
 }
