@@ -104,6 +104,32 @@ describe('Drizzle', () => {
 });
 
 describe('Knex', () => {
+  test('commit() by hand rejects when nothing was committed', async () => {
+    const k = knex(knexConfig(mysql.open()));
+    const [lost, kept] = [await k.transaction(), await k.transaction()];
+    await lost('items').insert({ id: 1 });
+    await kept('items').insert({ id: 2 });
+    await failure(lost.raw('KILL CONNECTION_ID()'));
+    await eventually(mysql.sessions).toHaveLength(1);
+    await failure(lost.raw('DO 0'));
+    expect((await failure(lost.commit())).code).toMatch(/^TX_/);
+    await kept.commit();
+    expect(await mysql.ids()).toEqual([2]);
+  });
+
+  test('a stream that has failed tells a reader who comes later', async () => {
+    const k = knex(knexConfig(mysql.open()));
+    const rows = k('missing').stream();
+    await new Promise((closed) => rows.on('close', closed));
+    expect((await failure(rows.toArray())).code).toBe('ER_NO_SUCH_TABLE');
+  });
+
+  test('a raw BEGIN, which ends with its query, is refused inside withConnection too', async () => {
+    const db = mysql.open();
+    const k = knex(knexConfig(db));
+    expect((await failure(db.withConnection(() => k.raw('BEGIN')))).code).toBe('STATEMENT_REFUSED');
+  });
+
   test('takes mysql2Pool as its connectionPool, in either style', async () => {
     const pool = mysql2Pool(mysql.open());
     for (const connectionPool of [pool, pool.promise()]) {

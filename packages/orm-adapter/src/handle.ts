@@ -135,8 +135,9 @@ export class Handle {
   #dispatchFirst(call: Call, statement: Statement, control: Control | undefined): Promise<Result> {
     this.#used = true;
     const result = this.#dispatch(call, statement, control);
-    const lastsUntilRelease =
-      statement.has(Effect.SessionOnly) && this.#pin instanceof Checkout && !isInside(currentFrame());
+    // A shared pin keeps its session, but a transaction and its settings belong to the handle.
+    const isOurs = this.#pin instanceof Checkout || control?.is === 'begin' || control?.is === 'configure';
+    const lastsUntilRelease = statement.has(Effect.SessionOnly) && isOurs && !isInside(currentFrame());
     if (lastsUntilRelease && typeof call.via === 'string') this.#lone = new LoneStatement(statement, result);
     return result;
   }

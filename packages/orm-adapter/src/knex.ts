@@ -1,5 +1,6 @@
 import type { Database } from 'txbound';
 import { invalid, quoted } from '../../core/dist/internal.js';
+import { knexDialect } from './knex-dialect.js';
 import { poolOf } from './pool.js';
 import { Sender } from './sender.js';
 
@@ -32,5 +33,5 @@ export function knexConfig<Config extends object = object>(
   for (const [key, value] of Object.entries(pool ?? {})) {
     if (value !== undefined) throw refuse(`pool.${key}`, POOL_OPTIONS.get(key));
   }
-  return { ...config, client, connectionPool };
+  return { ...config, client: knexDialect(), connectionPool };
 }
