@@ -4,8 +4,10 @@ import { Readable } from 'node:stream';
 import { finished, pipeline } from 'node:stream/promises';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import knex from 'knex';
 import { afterCommit, afterRollback, currentTransaction, withRollback, withTransaction } from 'txbound';
 import { transactional } from 'txbound/express';
+import { knexConfig } from 'txbound/orm';
 import { describe, expect, test, vi } from 'vitest';
 import { eventually, failure, gate, never, useDatabase } from '../support/database.js';
 import { insert, serve, startRequest, VERSIONS } from './support.js';
@@ -129,6 +131,30 @@ describe.each(VERSIONS)('%s', (_, express) => {
     });
     const hangUp = startRequest(server.url);
     await eventually(() => server.errors).toMatchObject([{ code: 'TX_ABORTED' }]);
+    expect(await t.ids()).toEqual([]);
+  });
+
+  test.each([
+    ['a savepoint', (_db, work) => withTransaction(work, { propagation: 'nested' })],
+    ['a transaction of its own', (_db, work) => withTransaction(work, { propagation: 'requires-new' })],
+    ["a query builder's transaction", (db, work) => knex(knexConfig(db)).transaction(work)],
+  ])('success from %s that then fails is not sent', async (_, inner) => {
+    const db = t.open();
+    const server = await serveOne(async (_req, res) => {
+      await insert(db, 1);
+      await failure(inner(db, async () => Promise.reject(new Error(`after ${res.sendStatus(201).statusCode}`))));
+    });
+    expect(await (await server.fetch()).json()).toMatchObject({ statusCode: 500, code: 'TX_ROLLBACK_ONLY' });
+    expect(await t.ids()).toEqual([]);
+  });
+
+  test('a callback-style handler that fails straight after its answer rolls back', async () => {
+    const db = t.open();
+    const server = await serveOne((_req, res, next) => {
+      const twice = insert(db, 1).then(() => insert(db, 1));
+      twice.finally(() => res.end()).catch(next);
+    });
+    expect((await server.fetch()).status).toBe(500);
     expect(await t.ids()).toEqual([]);
   });
 

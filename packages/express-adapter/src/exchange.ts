@@ -5,9 +5,11 @@ import {
   after,
   currentFrame,
   enterScope,
+  openTransactions,
   ownFrame,
   type CallSite,
   type Plan,
+  type Scope,
   type Transaction,
 } from '../../core/dist/internal.js';
 import { HeldResponse } from './held-response.js';
@@ -57,6 +59,8 @@ export class Exchange {
   #rollBack!: (error: unknown) => void;
   #handlerSettled = false;
   #handlerError: unknown;
+  /** Where the handler began a held response that reports success. */
+  #answeredIn: Scope | undefined;
   /** The handler's call of `next`, kept for after the commit. */
   #proceed: (() => void) | undefined;
 
@@ -73,7 +77,7 @@ export class Exchange {
     this.#next = next;
     this.#routerNext = req.next;
     this.#response = new HeldResponse(res, this.#outside, !endpoint.options.readOnly, {
-      output: () => this.#advance(),
+      output: () => this.#heardOutput(),
       error: (error) => this.#handlerFailed(error),
     });
     this.#waiters = new ResponseWaiters(res);
@@ -110,7 +114,8 @@ export class Exchange {
       void this.#callHandler();
     });
     // An error in the same tick as the response is still in time.
-    if (this.#handlerError) throw this.#handlerError;
+    const objection = this.#handlerError ?? this.#falseAnswer();
+    if (objection) throw objection;
   }
 
   async #callHandler(): Promise<void> {
@@ -123,7 +128,7 @@ export class Exchange {
       return this.#handlerFailed(error || new Error('The handler rejected without an error.'));
     }
     this.#handlerSettled = true;
-    this.#advance();
+    this.#advance(this.#commit);
   }
 
   #deferred(next: NextFunction): NextFunction {
@@ -135,8 +140,28 @@ export class Exchange {
     };
   }
 
-  /** Ends the transaction, if the handler has got far enough. */
-  #advance(): void {
+  #heardOutput(): void {
+    const frame = ownFrame();
+    const reportsSuccess = this.#response.status! < 400 && !this.#endpoint.options.readOnly;
+    if (!this.#answeredIn && reportsSuccess && openTransactions(frame).includes(this.#transaction)) {
+      this.#answeredIn = frame.scope;
+      this.#transaction.announcements++;
+    }
+    this.#advance();
+  }
+
+  #falseAnswer(): TxboundError | undefined {
+    const scope = this.#answeredIn;
+    if (!scope?.undone && scope?.transaction.state.is !== 'failed') return undefined;
+    const message = `${this.#transaction} was rolled back: its response came from an inner scope that then failed. Answer after that scope.`;
+    return new TxboundError('TX_ROLLBACK_ONLY', message);
+  }
+
+  /**
+   * Ends the transaction, if the handler has got far enough. A callback-style handler has no end to wait for, so it
+   * gets the rest of this turn of the event loop in which to fail.
+   */
+  #advance(commit = (): unknown => setImmediate(this.#commit)): void {
     if (this.#phase !== 'open') return;
     const { status, streaming, ended } = this.#response;
     if (!streaming && !ended && !this.#proceed) return;
@@ -153,7 +178,7 @@ export class Exchange {
     else if (!ended && !this.#proceed) return;
     else if (this.#handlerSettled) {
       this.#phase = 'ending';
-      this.#commit();
+      commit();
     } else if (ended && !options.readOnly) {
       this.#waiters.check(this.#response.hasCallback, this.#commitOnceIdle);
     }
@@ -176,6 +201,8 @@ export class Exchange {
         'Only a handler with { readOnly: true } may pipe rows to the response.';
       return this.#abort(new TxboundError('TX_ROLLBACK_ONLY', message));
     }
+    const objection = this.#falseAnswer();
+    if (objection) return this.#abort(objection);
     this.#phase = 'ending';
     this.#outside.runInAsyncScope(() => transaction.commitNow());
   }

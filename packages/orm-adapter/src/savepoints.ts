@@ -6,8 +6,8 @@ interface Savepoint {
   name: string | undefined;
   /** Where the library asked for it. It must follow that scope's savepoint, which a rollback to it would else remove. */
   readonly frame: Frame | undefined;
-  /** How many `afterCommit` hooks came before it. */
-  readonly hooks: number;
+  /** The transaction's count of that name when it was asked for. */
+  readonly announcements: number;
   /** Undefined until a statement needs it. */
   set?: { readonly slot: number; othersWrites: number };
 }
@@ -43,10 +43,7 @@ export class Savepoints {
   add(name: string, frame?: Frame): void {
     const older = this.#stack[this.#byName.get(name) ?? -1];
     if (older) older.name = undefined;
-    this.#byName.set(
-      name,
-      this.#stack.push({ name, frame, hooks: this.#scope.transaction.hooks.afterCommitCount }) - 1,
-    );
+    this.#byName.set(name, this.#stack.push({ name, frame, announcements: this.#scope.transaction.announcements }) - 1);
   }
 
   /** Calls `submit`, which queues one of the library's statements, behind the savepoints that are still unset. */
@@ -77,12 +74,12 @@ export class Savepoints {
   /** Undoes the work since `name`, which stays. */
   async rollBackTo(name: string): Promise<void> {
     const index = this.#indexOf(name);
-    const { set, hooks } = this.#stack[index] as Savepoint;
+    const { set, announcements } = this.#stack[index] as Savepoint;
     this.#dropFrom(index + 1);
-    // Nothing shows whether such a hook announces the undone work or someone else's.
-    if (hooks !== this.#scope.transaction.hooks.afterCommitCount) {
+    // Nothing shows whether a hook or response tells of the undone work or someone else's.
+    if (announcements !== this.#scope.transaction.announcements) {
       return this.#doom(
-        'an afterCommit hook was registered meanwhile',
+        'an afterCommit hook was registered or a response begun meanwhile',
         "Use withTransaction() with propagation 'nested'.",
       );
     }

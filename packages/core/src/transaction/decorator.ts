@@ -1,6 +1,7 @@
 import { CallSite } from '../call-site.js';
 import { decoratedMethod, mark, standIn, type AnyFunction, type DecoratorArguments } from '../decorate.js';
 import { invalid, requireFunction } from '../options.js';
+import type { TransactionInfo } from './info.js';
 import { refuseLazy } from './lazy-result.js';
 import { parseTransactionOptions, type TransactionOptions } from './options.js';
 import { enterScope } from './propagation.js';
@@ -53,7 +54,10 @@ function wrap(
   refuseLazy(fn, defaultName());
   return function (this: unknown, ...args: unknown[]): Promise<unknown> {
     const name = options.name ?? defaultName();
-    const call = async (): Promise<unknown> => refuseLazy(await Reflect.apply(fn, this, args), name);
+    const call = async (tx: TransactionInfo | undefined): Promise<unknown> => {
+      const result: unknown = await Reflect.apply(fn, this, args);
+      return tx ? refuseLazy(result, name) : result;
+    };
     try {
       return enterScope({ name, options, callSite }, call);
     } catch (error) {

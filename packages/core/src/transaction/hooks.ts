@@ -2,6 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import { attempt, backgroundFrame, currentFrame, runIn } from '../context.js';
 import { TxboundError } from '../errors.js';
 import { requireFunction } from '../options.js';
+import { refuseLazy } from './lazy-result.js';
 import type { Outcome } from './resource.js';
 import type { Scope } from './scope.js';
 import type { Transaction } from './transaction.js';
@@ -19,7 +20,6 @@ export class Hooks {
   readonly #transaction: Transaction;
   readonly #hooks: Hook[] = [];
   #inner: Promise<void>[] | undefined;
-  afterCommitCount = 0;
   /** Holds the hooks back until it has settled. */
   gate: Promise<unknown> | undefined;
 
@@ -28,7 +28,7 @@ export class Hooks {
   }
 
   add(hook: Hook): void {
-    if (hook.kind === 'afterCommit') this.afterCommitCount++;
+    if (hook.kind === 'afterCommit') this.#transaction.announcements++;
     this.#hooks.push(hook);
   }
 
@@ -54,7 +54,7 @@ export class Hooks {
     const transaction = this.#transaction;
     const frame = { ...backgroundFrame(transaction.frame), awaited: true };
     try {
-      await context.runInAsyncScope(() => runIn(frame, () => attempt(() => fn(), undefined)));
+      refuseLazy(await context.runInAsyncScope(() => runIn(frame, () => attempt(() => fn(), undefined))), kind);
     } catch (error) {
       const message = `${transaction}: an ${kind} hook failed.`;
       transaction.report({ type: 'hook-failed', transaction: transaction.plan.name, error, message });

@@ -47,6 +47,8 @@ export class Transaction {
   maxAgeMs: number | undefined;
   /** Its writes and locking reads so far: what a query builder's savepoint must not undo unseen. */
   writes = 0;
+  /** Its `afterCommit` hooks and held responses so far: what would tell of work that such a savepoint had undone. */
+  announcements = 0;
   /** The rows of its latest `stream`, for an HTTP adapter that must commit before it sends them. */
   lastStream: { readonly readable: boolean } | undefined;
   /** Whether this is the enclosing transaction of `withRollback`. */

@@ -2,6 +2,7 @@ import { CallSite } from '../call-site.js';
 import { attempt, currentFrame, freshFrame, runIn } from '../context.js';
 import { requireFunction } from '../options.js';
 import { within } from '../waiting.js';
+import { refuseLazy } from './lazy-result.js';
 import { Transaction } from './transaction.js';
 
 const HOOK_GRACE_MS = 2000;
@@ -21,6 +22,7 @@ export async function withRollback<T>(fn: () => T | PromiseLike<T>): Promise<T> 
   try {
     await sandbox.run(async () => {
       result = await runIn(freshFrame(request, sandbox.root), () => attempt(() => fn(), undefined));
+      refuseLazy(result, plan.name);
       await within(HOOK_GRACE_MS, sandbox.hooks.innerSettled(), () => undefined);
       throw finished;
     });

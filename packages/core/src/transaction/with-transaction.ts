@@ -30,7 +30,7 @@ export function withTransaction<T>(fn: (tx: never) => T | PromiseLike<T>, given?
     const callSite = new CallSite(withTransaction, CALLER_DEPTH);
     const name = options.name ?? (fn.name || UNNAMED);
     return enterScope({ name, options, callSite }, (tx) =>
-      attempt(fn, tx as never).then((result) => refuseLazy(result, name)),
+      attempt(fn, tx as never).then((result) => (tx ? refuseLazy(result, name) : result)),
     );
   } catch (error) {
     return Promise.reject(error);
