@@ -1,4 +1,4 @@
-import { afterCommit, currentTransaction, slowDependency, withRollback, withTransaction } from 'txbound';
+import { afterCommit, currentTransaction, detach, slowDependency, withRollback, withTransaction } from 'txbound';
 import { expect, test, vi } from 'vitest';
 import { failure, gate, useDatabase } from '../support/database.js';
 
@@ -51,9 +51,9 @@ test("a hook's write outlives the failure of the transaction that it overlaps", 
       await insert(db, 2);
       begun.open();
       await issued.opened;
-      await insert(db, 1);
+      throw new Error('no');
     });
-    expect(await failure(second)).toMatchObject({ code: 'ER_DUP_ENTRY' });
+    expect(await failure(second)).toMatchObject({ message: 'no' });
     return withTransaction(() => visible(db));
   });
   expect(seen).toEqual([1, 3]);
@@ -69,6 +69,16 @@ test("the transaction around a requires-new one does not answer for that one's h
     return withTransaction(() => visible(db));
   });
   expect(seen).toEqual([1]);
+});
+
+test('a transaction that waits for a plain write gets it in the end', async () => {
+  const db = t.open();
+  const seen = await withRollback(async () => {
+    await withTransaction(() => insert(db, 1).then(() => detach(() => insert(db, 2))));
+    return visible(db);
+  });
+  expect(seen).toEqual([1, 2]);
+  expect(await t.ids()).toEqual([]);
 });
 
 test("a hook's failed statement is its own failure", async () => {

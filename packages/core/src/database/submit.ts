@@ -6,7 +6,7 @@ import type { Job } from '../mysql/session.js';
 import { quoted } from '../text.js';
 import type { Scope } from '../transaction/scope.js';
 import type { Transaction } from '../transaction/transaction.js';
-import { after } from '../waiting.js';
+import { after, within } from '../waiting.js';
 import { Borrow } from './borrow.js';
 import type { Lending } from './lending.js';
 import { StatementBorrow } from './statement-borrow.js';
@@ -14,6 +14,7 @@ import { TransactionBorrow } from './transaction-borrow.js';
 
 /** A plain statement's text says most of what deeper frames would. */
 const STATEMENT_DEPTH = 2;
+const TURN_PATIENCE_MS = 1000;
 
 /**
  * Sends a job on its way: into the caller's transaction, or to a borrow of its own. Throws if it is refused, and
@@ -28,8 +29,8 @@ export function submit(
   const frame = currentFrame();
   const scope = acceptingScope(frame, lending);
   if (scope) {
-    const fromSandboxedHook = frame.sandbox && frame.awaited && !frame.scope && typeof job.via === 'string';
-    (fromSandboxedHook ? submitInTurn : submitInside)(lending, scope, job, maxAgeMs, frame);
+    const overlaps = !frame.scope && scope.nesting && job.statement.has(Effect.Writes | Effect.Locks);
+    (overlaps ? submitInTurn : submitInside)(lending, scope, job, maxAgeMs, frame);
     return true;
   }
   const pin = Borrow.pinFor(frame, lending);
@@ -79,11 +80,22 @@ function submitInside(lending: Lending, scope: Scope, job: Job, maxAgeMs: number
   borrow.run(scope, { ...job, reply });
 }
 
-/** Under `withRollback`, a hook may overlap the test's next transaction, whose rollback must not undo the hook's work. */
+/**
+ * Under `withRollback`, a plain write waits for the transactions that it overlaps, whose rollback would undo it. It
+ * goes ahead in the end, since one of them may be waiting for it.
+ */
 function submitInTurn(lending: Lending, sandbox: Scope, job: Job, maxAgeMs: number | undefined, frame: Frame): void {
-  const run = (turn: Scope): Promise<Parameters<Job['reply']>> =>
-    new Promise((done) => submitInside(lending, turn, { ...job, reply: (...answer) => done(answer) }, maxAgeMs, frame));
-  sandbox.nest(run).then((answer) => job.reply(...answer), job.reply);
+  let sent = false;
+  const send = (): void => {
+    if (sent) return;
+    sent = true;
+    try {
+      submitInside(lending, acceptingScope(frame, lending) as Scope, job, maxAgeMs, frame);
+    } catch (error) {
+      job.reply(error as Error);
+    }
+  };
+  void within(TURN_PATIENCE_MS, sandbox.nest(async () => send()).catch(send), send);
 }
 
 function borrowOf(transaction: Transaction, lending: Lending): TransactionBorrow {
