@@ -115,7 +115,8 @@ describe('what a borrower leaves behind, the next one does not see', () => {
 
   test.each(['BEGIN', 'SET autocommit = 0'])('a transaction left open by %s', async (opening) => {
     const db = t.open({ poolSize: 1 });
-    await db.withConnection(() => db.query(opening).then(() => insert(db, 1)));
+    const leftOpen = db.withConnection(() => db.query(opening).then(() => insert(db, 1)));
+    expect((await failure(leftOpen)).code).toBe('TX_ROLLBACK_ONLY');
     await insert(db, 2);
     await expectRecovered(t, db);
     expect(await t.ids()).toEqual([2]);

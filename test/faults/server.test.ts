@@ -120,3 +120,37 @@ test('a restart gives clear errors meanwhile, and recovery with no restart of th
   await expectRecovered(t, db);
   expect(await t.ids()).toEqual([]);
 }, 120_000);
+
+test('what init_connect sets outlives a borrower that changes the session', async () => {
+  await setGlobal('init_connect', "SET time_zone = '+09:00'");
+  const db = t.open({ poolSize: 1 });
+  await db.withConnection(() => db.query("SET time_zone = '+01:00'"));
+  expect((await db.query('SELECT @@time_zone AS zone'))[0]).toEqual([{ zone: '+09:00' }]);
+});
+
+test('a reset does not pick up a default of autocommit = 0 that came after the connect', async () => {
+  const db = await t.openWarm({ poolSize: 1 });
+  const restore = await setGlobal('autocommit', 0);
+  await db.withConnection(() => db.query('SET @dirty = 1'));
+  await insert(db, 1);
+  await restore();
+  expect(await t.ids()).toEqual([1]);
+});
+
+test('a server that stays read-only has the pool replaced once a second at most', async () => {
+  const db = await t.openWarm();
+  await setGlobal('read_only', 1);
+  const startedAt = performance.now();
+  for (let id = 0; id < 10; id++) expect((await failure(insert(db, id))).errno).toBe(1290);
+  expect(t.eventsOf('failover').length).toBeLessThanOrEqual(1 + (performance.now() - startedAt) / 1000);
+});
+
+test("a locked account gets the server's own error, in a pool that has worked", async () => {
+  const db = await t.openWarm({ poolSize: 1 });
+  const [[{ account }]] = await db.query('SELECT CURRENT_USER() AS account');
+  const setLock = (state) => t.rows(`ALTER USER ?@? ACCOUNT ${state}`, account.split('@'));
+  onTestFinished(() => setLock('UNLOCK'));
+  await setLock('LOCK');
+  await db.withConnection(() => db.query('USE information_schema'));
+  expect((await failure(db.query('DO 0'))).sqlMessage).toMatch(/locked/);
+});

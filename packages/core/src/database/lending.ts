@@ -17,6 +17,8 @@ import { connectFailure, refusalError } from './messages.js';
 import { RouteTallies } from './route-usage.js';
 
 const MOST_REMEMBERED_WARNINGS = 1000;
+/** A server may stay read-only, and each refused write must not cost a pool of new connections. */
+const FAILOVER_PAUSE_MS = 1000;
 
 /** What the borrows of one database share: its pool, its books and its end. */
 export class Lending {
@@ -37,6 +39,7 @@ export class Lending {
   readonly #createdAt = performance.now();
   readonly #warned = new Set<string>();
   #awaited = 0;
+  #failedOverAt = -Infinity;
   readonly #onProgress: (() => void)[] = [];
 
   constructor(config: Config) {
@@ -161,6 +164,8 @@ export class Lending {
   }
 
   #failOver(): void {
+    if (performance.now() - this.#failedOverAt < FAILOVER_PAUSE_MS) return;
+    this.#failedOverAt = performance.now();
     this.report({
       type: 'failover',
       message: `The server of database ${quoted(this.config.name)} is read-only. Replacing its connections.`,

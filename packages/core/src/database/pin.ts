@@ -28,6 +28,7 @@ export class Pin extends Borrow {
   #ending: { readonly error?: unknown } | undefined;
   #granted!: () => void;
   #reject!: (error: Error) => void;
+  #onEnd: (() => void) | undefined;
   #ageTimer: NodeJS.Timeout | undefined;
   #lingerTimer: NodeJS.Timeout | undefined;
   #serving = false;
@@ -53,10 +54,15 @@ export class Pin extends Borrow {
         if (this.#ending) return;
         try {
           const result = await (owner.span ? owner.span.activate(start) : start());
-          // Whatever `fn` held on the session, such as a named lock, went with it.
-          if (this.session?.wire.lost) throw this.session.wire.lost;
-          if (this.manual.hasUncommittedWrites) throw this.#leftOpen();
-          resolve(result);
+          const settle = (): void => {
+            // Whatever `fn` held on a lost session, such as a named lock, went with it.
+            const failure = this.session?.wire.lost ?? (this.manual.hasUncommittedWrites && this.#leftOpen());
+            if (failure) reject(failure);
+            else resolve(result);
+          };
+          // A statement that `fn` did not await may be a write, or the COMMIT.
+          if (this.manual.open) this.#onEnd = settle;
+          else settle();
           this.release();
         } catch (error) {
           reject(error);
@@ -165,6 +171,7 @@ export class Pin extends Borrow {
   }
 
   #end(ending: { readonly error?: unknown }): void {
+    this.#onEnd?.();
     clearTimeout(this.#ageTimer);
     clearTimeout(this.#lingerTimer);
     this.owner.span?.set(this.where()).end('error' in ending ? { error: ending.error } : undefined);

@@ -70,7 +70,8 @@ export class StatementBorrow extends Borrow {
     const { pin, tag, owner } = this;
     const job = this.observed(this.#job, session, owner.span);
     const reply: Job['reply'] = (error, result, fields) => {
-      if (!error) pin?.manual.note(job.statement, session.statusOf(result));
+      if (error) pin?.manual.noteFailure(job.statement, error);
+      else pin?.manual.noteSuccess(job.statement, session.statusOf(result));
       if (this.#state === 'running') this.#end();
       job.reply(error, result, fields);
     };

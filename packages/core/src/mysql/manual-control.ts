@@ -1,16 +1,20 @@
 import { Effect } from './effects.js';
+import { failedAfterParsing } from './server-errors.js';
 import type { Session } from './session.js';
 import type { Statement } from './statement.js';
 import { Status } from './wire.js';
 
 /** What plain statements have left open on a pinned session, where the user may control transactions by hand. */
 export class ManualControl {
+  /** Whether a write would now wait for a COMMIT. */
+  open = false;
   /** The reset after the pin would roll these back. */
   hasUncommittedWrites = false;
   #hasTableLocks = false;
 
-  /** Call for each statement that succeeded, with the status flags of its reply. */
-  note(statement: Statement, status: number): void {
+  /** `status` is the flags of its reply. */
+  noteSuccess(statement: Statement, status: number): void {
+    this.open = (status & (Status.InTransaction | Status.Autocommit)) !== Status.Autocommit;
     const control = statement.has(Effect.EndsTransaction) ? statement.operation : undefined;
     const begins = control === 'BEGIN' || control === 'START';
     // With AND CHAIN, the flag stays up after a COMMIT.
@@ -19,6 +23,12 @@ export class ManualControl {
 
     if (control === 'LOCK') this.#hasTableLocks = true;
     else if (begins || control === 'UNLOCK') this.#hasTableLocks = false;
+  }
+
+  /** An error has no flags. DDL commits before it runs, so it has done that unless it could not be parsed. */
+  noteFailure(statement: Statement, error: Error): void {
+    const isDdl = statement.has(Effect.EndsTransaction) && statement.has(Effect.Writes);
+    if (isDdl && failedAfterParsing(error)) this.hasUncommittedWrites = false;
   }
 
   /** Why the library cannot begin a transaction on `session`, if it cannot, and what to do. */

@@ -10,7 +10,9 @@ const ER = {
   ACCESS_DENIED: 1045,
   BAD_DB: 1049,
   SERVER_SHUTDOWN: 1053,
+  PARSE_ERROR: 1064,
   NO_SUCH_THREAD: 1094,
+  HOST_NOT_PRIVILEGED: 1130,
   ERROR_DURING_COMMIT: 1180,
   ERROR_DURING_ROLLBACK: 1181,
   TRANS_CACHE_FULL: 1197,
@@ -18,13 +20,18 @@ const ER = {
   LOCK_TABLE_FULL: 1206,
   LOCK_DEADLOCK: 1213,
   OPTION_PREVENTS_STATEMENT: 1290,
+  ACCESS_DENIED_NO_PASSWORD: 1698,
+  MUST_CHANGE_PASSWORD: 1820,
   READ_ONLY_MODE: 1836,
+  MUST_CHANGE_PASSWORD_LOGIN: 1862,
   CONNECTION_KILLED: 1927,
   SERVER_GONE: 2006,
   SERVER_LOST: 2013,
   ROLLBACK_DURING_COMMIT: 3101,
+  ACCOUNT_LOCKED: 3118,
   SESSION_WAS_KILLED: 3169,
   CLIENT_INTERACTION_TIMEOUT: 4031,
+  MARIADB_ACCOUNT_LOCKED: 4151,
 } as const;
 
 const isOneOf = ({ errno }: DriverError, numbers: readonly number[]): boolean => numbers.includes(errno ?? 0);
@@ -68,11 +75,20 @@ export function isReadOnly(error: DriverError): boolean {
   );
 }
 
+export function failedAfterParsing(error: Error): boolean {
+  return isFromServer(error) && error.errno !== ER.PARSE_ERROR;
+}
+
 export function isUnknownThread(error: unknown): boolean {
   return isFromServer(error) && error.errno === ER.NO_SUCH_THREAD;
 }
 
 /** Whether a failed connect will keep failing until somebody changes the account or the options. */
 export function isRejectedLogin(error: unknown): boolean {
-  return isFromServer(error) && isOneOf(error, [ER.ACCESS_DENIED, ER.DBACCESS_DENIED, ER.BAD_DB]);
+  return (
+    isFromServer(error) &&
+    (isOneOf(error, [ER.ACCESS_DENIED, ER.ACCESS_DENIED_NO_PASSWORD, ER.HOST_NOT_PRIVILEGED]) ||
+      isOneOf(error, [ER.MUST_CHANGE_PASSWORD, ER.MUST_CHANGE_PASSWORD_LOGIN]) ||
+      isOneOf(error, [ER.ACCOUNT_LOCKED, ER.MARIADB_ACCOUNT_LOCKED, ER.DBACCESS_DENIED, ER.BAD_DB]))
+  );
 }

@@ -27,7 +27,7 @@ export const INCARNATION = "CONCAT_WS('/', /*!50700 @@server_uuid, */ @@hostname
 // MySQL's status flag claims autocommit on a new session even where the server's default is off.
 const PROBE = `SELECT CONNECTION_ID() + 0, ${INCARNATION},
   @@version, @@version_comment, @@innodb_rollback_on_timeout + 0, @@wait_timeout, @@net_write_timeout, @@completion_type,
-  @@character_set_client, @@collation_connection, @@sql_mode, @@autocommit + 0`;
+  @@character_set_client, @@collation_connection, @@sql_mode, @@autocommit + 0, @@init_connect <> ''`;
 
 export function request(wire: Wire, via: 'query' | 'ping' | 'reset', sql = ''): Promise<unknown> {
   return new Promise((resolve, reject) => {
@@ -69,8 +69,9 @@ export async function probe(wire: Wire, handshakeId: number): Promise<ServerFact
     return { ...UNKNOWN_SERVER, threadId: handshakeId };
   }
   const [id, incarnation, version = '', comment, onTimeout, wait, write, ...session] = row;
-  const [completion, charset, collation, sqlMode, autocommit] = session;
+  const [completion, charset, collation, sqlMode, autocommit, hasInitConnect] = session;
   const unproxied = isUnproxied(handshakeId, Number(id), `${version} ${comment}`);
+  const names = `NAMES ${mysql.escape(charset)} COLLATE ${mysql.escape(collation)}`;
   return {
     threadId: Number(id),
     incarnation: unproxied ? incarnation : undefined,
@@ -82,10 +83,9 @@ export async function probe(wire: Wire, handshakeId: number): Promise<ServerFact
       ...(autocommit === '1' ? [] : ['autocommit = 1']),
       ...(completion === 'NO_CHAIN' ? [] : ["completion_type = 'NO_CHAIN'"]),
     ],
-    handshakeState: [
-      `NAMES ${mysql.escape(charset)} COLLATE ${mysql.escape(collation)}`,
-      `sql_mode = ${mysql.escape(sqlMode)}`,
-    ],
+    // A reset undoes whatever `init_connect` did, and does not run it again.
+    handshakeState:
+      hasInitConnect === '1' ? undefined : [names, `sql_mode = ${mysql.escape(sqlMode)}`, 'autocommit = 1'],
   };
 }
 
