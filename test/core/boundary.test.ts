@@ -29,6 +29,7 @@ describe('the boundary', () => {
   });
 
   test.each([
+    ['an array of query builders', (db) => [{ then: (done) => insert(db, 2).then(done) }]],
     ['an Observable', (db) => defer(() => insert(db, 2))],
     [
       'a generator',
@@ -235,6 +236,21 @@ describe('hooks', () => {
     let late;
     await withTransaction(() => void (late = sleep(5).then(() => afterRollback(() => {}))));
     expect(await failure(late)).toMatchObject({ code: 'TX_CLOSED' });
+  });
+
+  test('a hook that returns an Observable is reported, since nothing would subscribe', async () => {
+    const db = t.open();
+    await withTransaction(() => insert(db, 1).then(() => afterCommit(() => defer(() => insert(db, 2)))));
+    await eventually(() => t.eventsOf('hook-failed')).toMatchObject([{ error: { code: 'TX_PROPAGATION' } }]);
+  });
+
+  test('a hook that names its work with withRequest may still use a closing database', async () => {
+    const db = t.open();
+    const closing = gate();
+    const hook = () => closing.opened.then(() => withRequest({ route: 'mail' }, () => insert(db, 2)));
+    await withTransaction(() => insert(db, 1).then(() => afterCommit(hook)));
+    await Promise.all([db.close(), closing.open()]);
+    expect(await t.ids()).toEqual([1, 2]);
   });
 
   test('close() waits for a hook, which may still use the database', async () => {

@@ -41,6 +41,22 @@ describe('withConnection', () => {
     expect(await t.ids()).toEqual(ids);
   });
 
+  test('judges hand-written control by what was not awaited too, and by DDL that failed', async () => {
+    const db = t.open();
+    const afterWrite = (id, last) =>
+      db.withConnection(async () => {
+        await db.query('BEGIN');
+        void insert(db, id);
+        await last();
+      });
+    expect(await failure(afterWrite(1, () => {}))).toMatchObject({ code: 'TX_ROLLBACK_ONLY' });
+    await afterWrite(2, () => void db.query('COMMIT'));
+    await afterWrite(3, () => failure(db.query('CREATE TABLE items (id INT)')));
+    const unparsed = afterWrite(4, () => failure(db.query('CREATE NONSENSE')));
+    expect(await failure(unparsed)).toMatchObject({ code: 'TX_ROLLBACK_ONLY' });
+    expect(await t.ids()).toEqual([2, 3]);
+  });
+
   test('a transaction keeps the table locks, or else is refused', async () => {
     const db = t.open();
     await db.withConnection(async () => {
@@ -119,6 +135,13 @@ describe('withConnection', () => {
 });
 
 describe('streams', () => {
+  test('one that is not being read waits on its reader, and declares no limit to its age', async () => {
+    const db = t.open();
+    const rows = db.stream('SELECT * FROM information_schema.collations');
+    await eventually(() => db.snapshot().holders).toMatchObject([{ awaiting: "its stream's reader", maxAgeMs: null }]);
+    rows.destroy();
+  });
+
   const numbers = (count) =>
     `WITH RECURSIVE d (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM d WHERE i < 999)
      SELECT a.i * 1000 + b.i AS i, REPEAT('x', 100) AS pad FROM d a, d b LIMIT ${count}`;

@@ -134,3 +134,7 @@ describe('outbound HTTP', () => {
     expect(served).toBe(before + 3);
   });
 });
+
+test('forbidHttp refuses a URL as an allowed host, since it would never match', () => {
+  expect(() => forbidHttp({ allow: ['http://example.com'] })).toThrow(/expected a host/);
+});

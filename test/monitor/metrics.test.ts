@@ -50,3 +50,18 @@ test('metrics follow the database conventions, from an SDK that starts after the
   const alertedOn = readFileSync('prometheus/alerts.yml', 'utf8').match(/\b(?:db_client|txbound)_\w+/g);
   expect(emitted.map((name) => name.replaceAll('.', '_'))).toEqual(expect.arrayContaining(alertedOn));
 });
+
+test('two pools of one name keep their own gauges, and a closed one frees the name', async () => {
+  const reader = new Reader();
+  api.metrics.disable();
+  api.metrics.setGlobalMeterProvider(new metrics.MeterProvider({ readers: [reader] }));
+  await t.open({ poolSize: 1 }).close();
+  t.open({ poolSize: 2 });
+  t.open({ poolSize: 3 });
+  const all = (await reader.collect()).resourceMetrics.scopeMetrics[0].metrics;
+  const { dataPoints } = all.find(({ descriptor }) => descriptor.name === 'db.client.connection.max');
+  expect(dataPoints.map(({ attributes, value }) => [...Object.values(attributes), value])).toEqual([
+    ['default', 2],
+    ['default-2', 3],
+  ]);
+});

@@ -89,3 +89,14 @@ test("an exporter's own HTTP never trips the guard", async () => {
   });
   expect(t.eventsOf('outbound-http')).toHaveLength(1);
 });
+
+test.each([
+  ['update ignore items set n = 1', 'UPDATE items'],
+  ['insert items (id) values (1) on duplicate key update n = 1', 'INSERT items'],
+  ['INSERT IGNORE INTO `items` (id) VALUES (1)', 'INSERT items'],
+  ['select extract(year from now()) from information_schema.engines', 'SELECT information_schema.engines'],
+  ['drop table if exists missing', 'DROP missing'],
+])('%s is named %s', async (sql, name) => {
+  await t.open().query(sql);
+  expect(spans().map((span) => span.name)).toContain(name);
+});

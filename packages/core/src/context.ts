@@ -73,13 +73,17 @@ export function attempt<A, T>(fn: (argument: A) => T | PromiseLike<T>, argument:
 }
 
 /** A frame outside every scope and pin. */
-export function freshFrame(request: Request | undefined, sandbox: Scope | undefined): Frame {
-  return { ...EMPTY, request, sandbox };
+export function freshFrame(request: Request | undefined, sandbox: Scope | undefined, awaited = false): Frame {
+  return { ...EMPTY, request, sandbox, awaited };
 }
 
 /** A frame for work that outlives its request: it keeps the request's names, and not its signal. */
-export function backgroundFrame({ request, sandbox }: Frame): Frame {
-  return freshFrame(request && { route: request.route, requestId: request.requestId }, sandbox?.transaction.root);
+export function backgroundFrame({ request, sandbox, awaited }: Frame): Frame {
+  return freshFrame(
+    request && { route: request.route, requestId: request.requestId },
+    sandbox?.transaction.root,
+    awaited,
+  );
 }
 
 const origin = new AsyncResource('txbound');

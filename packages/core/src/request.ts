@@ -42,7 +42,8 @@ class NamedRequest implements Request {
 export function withRequest<T>(options: RequestOptions, fn: () => T): T {
   requireFunction(fn, 'withRequest');
   const request = new NamedRequest(parseOptions(schema, options, 'withRequest'));
-  return start(freshFrame(request, ownFrame().sandbox), fn);
+  const { sandbox, awaited } = ownFrame();
+  return start(freshFrame(request, sandbox, awaited), fn);
 }
 
 /** Runs `fn` outside the current transaction, for background work that the transaction does not wait for. */

@@ -49,7 +49,7 @@ export interface Holder {
   readonly stack: readonly string[];
   readonly statementCount: number;
   readonly lastStatement: string | undefined;
-  /** `a connection`, `MySQL`, `application code`, or the open calls, such as `HTTP api.example.com`. */
+  /** `a connection`, `MySQL`, `its stream's reader`, `application code`, or the open calls, such as `HTTP api.example.com`. */
   readonly awaiting: string;
 }
 

@@ -60,7 +60,9 @@ export abstract class Borrow implements Borrower<Session> {
   #backslashEscapes = true;
 
   constructor(lending: Lending, frame: Frame, owner: Owner) {
-    const { id, name, maxAgeMs, span } = owner;
+    const { id, name, span } = owner;
+    // A stream's limit is between rows, and says nothing about its age.
+    const maxAgeMs = owner.kind === 'stream' ? Infinity : owner.maxAgeMs;
     const { route, requestId } = frame.request ?? {};
     this.lending = lending;
     this.frame = frame;
@@ -112,8 +114,8 @@ export abstract class Borrow implements Borrower<Session> {
 
   describe(): Holder {
     const now = performance.now();
-    const { kind, id, name, callSite, startedAt, maxAgeMs } = this.owner;
-    const { route, requestId, traceId } = this.tag;
+    const { kind, id, name, callSite, startedAt } = this.owner;
+    const { route, requestId, traceId, maxAgeMs } = this.tag;
     return {
       id,
       kind,
@@ -144,6 +146,7 @@ export abstract class Borrow implements Borrower<Session> {
   }
 
   protected awaiting(): string {
+    if (this.session?.wire.waitsForReader) return "its stream's reader";
     return this.session?.wire.busy ? 'MySQL' : 'application code';
   }
 

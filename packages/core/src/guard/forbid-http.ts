@@ -18,9 +18,12 @@ interface AgentInternals {
   addRequest(this: unknown, request: ClientRequest, ...rest: unknown[]): void;
 }
 
-const schema = z.strictObject({
-  allow: z.array(z.union([z.string().trim().toLowerCase(), z.instanceof(RegExp)])).default([]),
-});
+const host = z
+  .string()
+  .trim()
+  .toLowerCase()
+  .regex(/^[^/]+$/, 'expected a host, with no scheme or path');
+const schema = z.strictObject({ allow: z.array(z.union([host, z.instanceof(RegExp)])).default([]) });
 
 /** Refuses `fetch`, `http` and `https` calls inside a transaction with `SLOW_DEPENDENCY`. Returns its undo. */
 export function forbidHttp(options: ForbidHttpOptions = {}): () => void {

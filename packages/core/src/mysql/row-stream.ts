@@ -40,6 +40,11 @@ export class RowStream extends Readable {
     return this.#context.runInAsyncScope(super.emit, this, event, ...args);
   }
 
+  /** Whether the connection is paused until the reader catches up. */
+  get heldBack(): boolean {
+    return this.#paused;
+  }
+
   attach(source: RowSource): void {
     this.#source = source;
     if (this.#hurriedAt !== undefined) this.#hurriedAt = source.bytesRead;

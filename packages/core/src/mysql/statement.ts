@@ -4,7 +4,8 @@ import { Lexer } from './lexer.js';
 const LONGEST_CACHED_SQL = 2000;
 const MOST_CACHED = 2000;
 const LONGEST_TEXT = 1000;
-const BEFORE_A_TARGET = new Set(['FROM', 'INTO', 'UPDATE', 'TABLE', 'CALL']);
+const BEFORE_A_TARGET = new Set(['FROM', 'INTO', 'INSERT', 'REPLACE', 'UPDATE', 'TABLE', 'CALL']);
+const MODIFIERS = new Set(['IGNORE', 'LOW_PRIORITY', 'HIGH_PRIORITY', 'DELAYED', 'INTO', 'IF', 'NOT', 'EXISTS']);
 /** MySQL 9 reads `$tag$ ... $tag$` as a string, and older servers as names. Nothing after it is shown. */
 const DOLLAR_QUOTE = /^\$[^$]*\$/;
 
@@ -68,9 +69,7 @@ export class Statement {
     const lexer = new Lexer(this.#sql, { backslashEscapes, runs: () => true });
     const parts: string[] = [];
     let length = 0;
-    let target = '';
-    let targetEnded = false;
-    for (let previous = '', token = lexer.next(); token !== undefined; previous = token, token = lexer.next()) {
+    for (let token = lexer.next(); token !== undefined; token = lexer.next()) {
       const text = lexer.kind === 'literal' ? '?' : lexer.text;
       length += text.length + 1;
       if (length > LONGEST_TEXT || DOLLAR_QUOTE.test(token)) {
@@ -78,12 +77,26 @@ export class Statement {
         break;
       }
       parts.push(lexer.spaced && parts.length > 0 ? ` ${text}` : text);
-
-      const isName = lexer.kind === 'word' || lexer.kind === 'identifier';
-      if (target === '') target = isName && token !== 'IF' && BEFORE_A_TARGET.has(previous) ? text : '';
-      else if (!targetEnded && (token === '.' || (isName && previous === '.'))) target += text;
-      else targetEnded = true;
     }
-    return { text: parts.join(''), summary: `${this.operation} ${target.replaceAll('`', '')}`.trimEnd() };
+    const text = parts.join('');
+    return { text, summary: `${this.operation} ${targetOf(text)}`.trimEnd() };
   }
+}
+
+/** The first table that redacted text names outside parentheses, where FROM also has other meanings. */
+function targetOf(text: string): string {
+  const lexer = new Lexer(text, { backslashEscapes: true, runs: () => true });
+  const isName = (): boolean => lexer.kind === 'word' || lexer.kind === 'identifier';
+  let expected = false;
+  for (let depth = 0, token = lexer.next(); token !== undefined; token = lexer.next()) {
+    if (expected && MODIFIERS.has(token)) continue;
+    if (expected && isName()) {
+      const first = lexer.text;
+      const qualified = lexer.next() === '.' && lexer.next() !== undefined && isName();
+      return (qualified ? `${first}.${lexer.text}` : first).replaceAll('`', '');
+    }
+    depth += token === '(' ? 1 : token === ')' ? -1 : 0;
+    expected = depth === 0 && BEFORE_A_TARGET.has(token);
+  }
+  return '';
 }

@@ -78,6 +78,10 @@ export class Wire {
     return this.#inFlight.length > 0;
   }
 
+  get waitsForReader(): boolean {
+    return this.#inFlight.some(({ via }) => typeof via === 'object' && via.heldBack);
+  }
+
   startPipelining(): void {
     if (enablePipelining(this.#connection)) this.#depth = PIPELINE_DEPTH;
   }

@@ -50,19 +50,32 @@ export function countRefusal(dependency: string): void {
   instruments()?.refusals.add(1, { 'txbound.dependency': dependency });
 }
 
+const MOST_NAMESAKES = 20;
+const namesInUse = new Set<string>();
+
+/** Pools with one label would overwrite each other's gauges, so the second `default` becomes `default-2`. */
+function claimName(wanted: string): string {
+  let name = wanted;
+  for (let count = 2; namesInUse.has(name) && count <= MOST_NAMESAKES; count++) name = `${wanted}-${count}`;
+  namesInUse.add(name);
+  return name;
+}
+
 export interface Levels extends PoolCounts {
   readonly oldestTransactionMs: number;
 }
 
 /** The metrics of one database. No label comes from a request or from a statement's text. */
 export class PoolMetrics {
+  readonly #name: string;
   readonly #pool: Attributes;
   readonly #read: () => Levels;
   #instruments: Instruments | undefined;
   #stopObserving: (() => void) | undefined;
 
   constructor(poolName: string, read: () => Levels) {
-    this.#pool = { 'db.client.connection.pool.name': poolName };
+    this.#name = claimName(poolName);
+    this.#pool = { 'db.client.connection.pool.name': this.#name };
     this.#read = read;
     this.connect();
   }
@@ -71,7 +84,7 @@ export class PoolMetrics {
   connect(): void {
     const latest = instruments();
     if (latest === this.#instruments) return;
-    this.close();
+    this.#stopObserving?.();
     this.#instruments = latest;
     if (!latest) return;
 
@@ -111,6 +124,6 @@ export class PoolMetrics {
 
   close(): void {
     this.#stopObserving?.();
-    this.#stopObserving = undefined;
+    namesInUse.delete(this.#name);
   }
 }
