@@ -4,6 +4,7 @@ import { indexBy, largestFirst } from '../lists.js';
 import { costliestOf, diagnose, type CostlyStatement } from './diagnose.js';
 import type { Finding } from './finding.js';
 import { clientName } from './owner.js';
+import { involvedIn, isSymptom } from './rank.js';
 import { seesAllSessions } from './scene.js';
 import type { Thresholds } from './thresholds.js';
 
@@ -46,23 +47,28 @@ export function changesBetween(baseline: Evidence, evidence: Evidence, threshold
   const findingsIn = (of: Evidence): Map<string, Finding> =>
     new Map(diagnose(of, thresholds).findings.map((finding) => [`${finding.kind}: ${finding.subject}`, finding]));
   const [before, after] = [findingsIn(baseline), findingsIn(evidence)];
-  const onlyIn = (these: Map<string, Finding>, those: Map<string, Finding>): string[] =>
-    [...these].filter(([key]) => !those.has(key)).map(([, { title }]) => title);
+  const onlyIn = (these: Map<string, Finding>, those: Map<string, Finding>): Finding[] =>
+    [...these].filter(([key]) => !those.has(key)).map(([, finding]) => finding);
   const seesLess =
     evidence.apps.length < baseline.apps.length || evidence.gaps.some(({ source }) => !lacks(baseline.gaps, source));
   const sameServer = baseline.server !== undefined && baseline.server.incarnation === evidence.server?.incarnation;
   const totals = new Map(baseline.digests.map(({ id, total }) => [id, total]));
+  const unlisted = onlyIn(before, after).map((earlier) => ({
+    earlier,
+    heir: [...after.values()].find((finding) => absorbs(finding, earlier, sameServer)),
+  }));
+  const gone = unlisted.filter(({ heir }) => !heir).map(({ earlier }) => earlier.title);
 
   return {
     since: baseline.takenAt,
     sameServer,
-    appeared: onlyIn(after, before),
-    resolved: seesLess ? [] : onlyIn(before, after),
-    unconfirmed: seesLess ? onlyIn(before, after) : [],
-    persisting: [...after].flatMap(([key, { title, connections }]) => {
-      const earlier = before.get(key);
-      return earlier ? [{ name: title, before: earlier.connections, after: connections }] : [];
-    }),
+    appeared: onlyIn(after, before).map(({ title }) => title),
+    resolved: seesLess ? [] : gone,
+    unconfirmed: seesLess ? gone : [],
+    persisting: [
+      ...[...after].flatMap(([key, finding]) => still(finding.title, before.get(key), finding)),
+      ...unlisted.flatMap(({ earlier, heir }) => still(`${earlier.title}, now as ${heir?.kind}`, earlier, heir)),
+    ],
     figures: Object.entries(FIGURES).flatMap(([name, read]) => changed(name, read(baseline), read(evidence))),
     clients: clientChanges(baseline, evidence),
     costliest: costliestOf(
@@ -71,6 +77,20 @@ export function changesBetween(baseline: Evidence, evidence: Evidence, threshold
         .map((digest) => ({ ...digest, cost: costSince(totals.get(digest.id), digest.total) })),
     ),
   };
+}
+
+/**
+ * A session is blamed once, so a cause also leaves the list when another takes over its sessions or its code, as when
+ * an idle transaction becomes the root of a queue. A queue that has left the list is really gone.
+ */
+function absorbs(finding: Finding, earlier: Finding, sameServer: boolean): boolean {
+  if (isSymptom(finding) || isSymptom(earlier) || earlier.blocked || earlier.threads.length === 0) return false;
+  const involved = new Set(involvedIn(finding));
+  return finding.subject === earlier.subject || (sameServer && earlier.threads.some((id) => involved.has(id)));
+}
+
+function still(name: string, before: Finding | undefined, after: Finding | undefined): Change[] {
+  return before && after ? [{ name, before: before.connections, after: after.connections }] : [];
 }
 
 /** None unless both saw every session, and both or neither could name their clients. */

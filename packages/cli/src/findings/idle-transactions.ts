@@ -1,4 +1,4 @@
-import { groupsOf, indexBy, largestFirst, present, type Some } from '../lists.js';
+import { groupsOf, indexBy, largestFirst, present } from '../lists.js';
 import { count, seconds } from '../words.js';
 import { describeSessions } from './describe.js';
 import { criticalIf, MANY_CONNECTIONS, type Finding } from './finding.js';
@@ -24,12 +24,13 @@ export function idleTransactions(scene: Scene): Finding[] {
 
   return groupsOf(unexpected, codeName).map((group): Finding => {
     const [oldest] = group;
+    const pileUp = group.map((session) => piledUp.get(session)).find(Boolean);
     return {
       kind: 'idle-transactions',
       subject: codeName(oldest),
-      severity: criticalIf(group.length >= MANY_CONNECTIONS),
+      severity: criticalIf(group.length >= MANY_CONNECTIONS || pileUp !== undefined),
       title: `${count(group.length, 'transaction')} open but idle, for up to ${seconds(ageS(oldest))}`,
-      evidence: present([...describeSessions(group), piledUp.get(oldest)]),
+      evidence: present([...describeSessions(group), pileUp]),
       owner: ownerOf(oldest),
       action:
         'The application is waiting on something else, or has forgotten to commit. Move that work out of the ' +
@@ -40,16 +41,22 @@ export function idleTransactions(scene: Scene): Finding[] {
   });
 }
 
-/** A limit excuses one transaction. It does not excuse the same code idling on half of its pool, which is an outage. */
+/**
+ * A limit excuses one transaction. It does not excuse idling on half of a pool, which is an outage. The count is by pool
+ * and not by code, since fair share keeps each of several hung routes below half.
+ */
 function pileUps(excused: readonly Suspect[], { sessions }: Scene): Map<Suspect, string> {
   const pools = indexBy(sessions, clientName);
-  const groups: Some<Suspect>[] = groupsOf(excused, (session) => `${clientName(session)} ${codeName(session)}`);
   return new Map(
-    groups.flatMap((group) => {
-      const open = pools.get(clientName(group[0]))?.length ?? 0;
-      if (group.length < Math.max(MANY_CONNECTIONS, open / 2)) return [];
-      const note = `Together they hold ${group.length} of the ${open} connections that this process has open.`;
-      return group.map((session) => [session, note] as const);
+    [...indexBy(excused, clientName)].flatMap(([client, idle]) => {
+      // One with a limit all its own is a job that was meant to be long, whatever goes on beside it.
+      const pile = groupsOf(idle, ({ tag }) => tag?.maxAgeMs)
+        .filter(({ length }) => length > 1)
+        .flat();
+      const open = pools.get(client)?.length ?? 0;
+      if (pile.length < Math.max(MANY_CONNECTIONS, open / 2)) return [];
+      const note = `Idle transactions hold ${pile.length} of the ${open} connections that this process has open.`;
+      return pile.map((session) => [session, note] as const);
     }),
   );
 }

@@ -27,7 +27,7 @@ export function rank(findings: readonly Finding[]): Finding[] {
     .map(({ finding }) => finding);
 }
 
-function isSymptom({ kind }: Finding): boolean {
+export function isSymptom({ kind }: Finding): boolean {
   return (SYMPTOMS as readonly string[]).includes(kind);
 }
 
