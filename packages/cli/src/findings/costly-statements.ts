@@ -4,7 +4,8 @@ import { groupsOf, indexBy, present } from '../lists.js';
 import { count, milliseconds, seconds } from '../words.js';
 import { criticalIf, MANY_CONNECTIONS, type Finding } from './finding.js';
 import { codeName, ownerOf } from './owner.js';
-import { ids, type Scene } from './scene.js';
+import { ids, type Scene, type Suspect } from './scene.js';
+import { awaitsClient, SLOW_READER_ACTION } from './slow-readers.js';
 
 /** A statement that is merely frequent is no finding. It must also scan this much, or be this slow, on each call. */
 const LARGE_SCAN_ROWS = 10_000;
@@ -40,14 +41,19 @@ export function costlyStatements({ digests, sample, sessions }: Scene): Finding[
           `In ${seconds(sample.durationS)}${schema ? `, in ${schema}` : ''}: ${describeCost(recent)}.`,
         ]),
         owner: callers[0] && ownerOf(callers[0]),
-        action: noIndex
-          ? 'Run EXPLAIN on it, and add an index for its conditions.'
-          : 'Run EXPLAIN on it, and make it read less or run less often.',
+        action: actionFor(callers, noIndex),
         threads: ids(callers),
         connections: Math.ceil(load),
       },
     ];
   });
+}
+
+function actionFor(callers: readonly Suspect[], noIndex: boolean): string {
+  if (callers.filter(awaitsClient).length > callers.length / 2) return SLOW_READER_ACTION;
+  return noIndex
+    ? 'Run EXPLAIN on it, and add an index for its conditions.'
+    : 'Run EXPLAIN on it, and make it read less or run less often.';
 }
 
 export function usesNoIndex({ calls, callsWithoutIndex }: Cost): boolean {

@@ -24,7 +24,7 @@ export function describeTransaction({ ageS, rowsModified, rowsLocked }: Transact
 }
 
 export function describeLimit({ maxAgeMs }: Tag, within: boolean): string {
-  if (maxAgeMs === null) return 'It has declared that it has no age limit.';
+  if (maxAgeMs === null) return 'It has no limit on its total age.';
   return `It is ${within ? 'within' : 'past'} its declared age limit of ${milliseconds(maxAgeMs)}.`;
 }
 

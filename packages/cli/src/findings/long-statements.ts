@@ -6,6 +6,7 @@ import { criticalIf, MANY_CONNECTIONS, type Finding } from './finding.js';
 import { codeName, ownerOf } from './owner.js';
 import { killCommand } from './protection.js';
 import { ids, isWorking, type Scene, type Suspect } from './scene.js';
+import { awaitsClient, SLOW_READER_ACTION } from './slow-readers.js';
 
 export function longStatements({ sessions, thresholds, gaps }: Scene): Finding[] {
   const slow = sessions.filter(
@@ -17,6 +18,9 @@ export function longStatements({ sessions, thresholds, gaps }: Scene): Finding[]
   const longestFirst = largestFirst(slow, ({ timeS }) => timeS);
   return groupsOf(longestFirst, subjectOf).map((group): Finding => {
     const [longest] = group;
+    const advice = awaitsClient(longest)
+      ? SLOW_READER_ACTION
+      : `See its plan with EXPLAIN FOR CONNECTION ${longest.id}.`;
     return {
       kind: 'long-statements',
       subject: subjectOf(longest),
@@ -27,7 +31,7 @@ export function longStatements({ sessions, thresholds, gaps }: Scene): Finding[]
         blind && 'Row-lock waits could not be seen, and may be the reason.',
       ]),
       owner: ownerOf(longest),
-      action: `See its plan with EXPLAIN FOR CONNECTION ${longest.id}. To end it now: ${killCommand(longest, gaps)}`,
+      action: `${advice} To end it now: ${killCommand(longest, gaps)}`,
       threads: ids(group),
       connections: group.length,
     };

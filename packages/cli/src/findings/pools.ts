@@ -5,18 +5,20 @@ import { describeLimit } from './describe.js';
 import { criticalIf, MANY_CONNECTIONS, type Finding } from './finding.js';
 import { ownerInApp } from './owner.js';
 import { isWorking, seesAllSessions, withinLimit, type Scene } from './scene.js';
+import { awaitsClient, awaitsReader, SLOW_READER_ACTION } from './slow-readers.js';
 
 /** Longer than the pause between two statements of healthy code. */
 const NOTICEABLE_HOLD_MS = 100;
 
 export function fullPools(scene: Scene): Finding[] {
-  const working = scene.sessions.filter(isWorking).length;
+  const working = scene.sessions.filter((session) => isWorking(session) && !awaitsClient(session)).length;
   const serverSeen = seesAllSessions(scene.gaps);
   return scene.apps
     .filter(({ snapshot }) => isStarved(snapshot, scene))
     .map(({ snapshot }): Finding => {
       const { service, name, pool, holders, waiters } = snapshot;
       const withoutSql = holders.filter(runsNoSql).length;
+      const expiring = holders.filter(idlesTowardsLimit);
       const serverIdle = serverSeen && withoutSql > holders.length / 2 && working < pool.size / 2;
       const [largest] = groupsOf(holders, placeOf);
       const state = pool.held < pool.size ? 'keeps callers waiting' : 'is full';
@@ -27,6 +29,7 @@ export function fullPools(scene: Scene): Finding[] {
         title: `Pool "${name}" of ${service} ${state}${serverIdle ? ' while the server is idle' : ''}`,
         evidence: present([
           `${pool.held} of ${pool.size} connections are held, and ${withoutSql} of them run no SQL.`,
+          expiring.length > 0 && `Past half of their age limit: ${expiring.length}, waiting on ${awaitedBy(expiring)}.`,
           serverSeen && `The server is running ${count(working, 'statement')}.`,
           largest && `Holding: ${largest.length} x ${placeOf(largest[0])}`,
           ...waiters
@@ -36,16 +39,18 @@ export function fullPools(scene: Scene): Finding[] {
             ),
         ]),
         owner: ownerInApp(snapshot, largest?.[0]),
-        action: poolAction(holders.length, withoutSql),
+        action: poolAction(holders),
         threads: threadsOf(holders),
         connections: pool.held,
       };
     });
 }
 
-function poolAction(held: number, withoutSql: number): string {
-  if (held === 0) return 'It cannot open connections. Check its log, and its way to the server.';
-  return withoutSql > held / 2
+function poolAction(holders: readonly Holder[]): string {
+  const mostly = (test: (holder: Holder) => boolean): boolean => holders.filter(test).length > holders.length / 2;
+  if (holders.length === 0) return 'It cannot open connections. Check its log, and its way to the server.';
+  if (mostly(awaitsReader)) return SLOW_READER_ACTION;
+  return mostly(runsNoSql)
     ? 'The application holds the connections, so a larger pool or server will not help. Fix what the holders wait on.'
     : 'The holders wait on MySQL. Make their statements faster, or size the pool with txbound plan.';
 }
@@ -75,7 +80,7 @@ export function borrowedIdle(scene: Scene, explained: ReadonlySet<number>): Find
           severity: criticalIf(group.length >= MANY_CONNECTIONS),
           title: `${count(group.length, 'connection')} borrowed with no SQL running, for up to ${milliseconds(oldest.heldMs)}`,
           evidence: present([
-            `Waiting on ${listed([...new Set(group.map(({ awaiting }) => awaiting))])}.`,
+            `Waiting on ${awaitedBy(group)}.`,
             `Threads ${listed(threadsOf(group))} have run ${count(
               sum(group, (holder) => holder.statementCount),
               'statement',
@@ -84,7 +89,9 @@ export function borrowedIdle(scene: Scene, explained: ReadonlySet<number>): Find
             describeLimit(oldest, withinLimit(oldest, oldest.ageMs)),
           ]),
           owner: ownerInApp(snapshot, oldest),
-          action: 'Move what it waits on to before the first statement, or to afterCommit.',
+          action: awaitsReader(oldest)
+            ? SLOW_READER_ACTION
+            : 'Move what it waits on to before the first statement, or to afterCommit.',
           threads: threadsOf(group),
           connections: group.length,
         };
@@ -95,9 +102,21 @@ export function borrowedIdle(scene: Scene, explained: ReadonlySet<number>): Find
 /** A pool that is full for a moment is only busy. */
 function isStarved({ pool, holders, waiters }: Snapshot, { thresholds }: Scene): boolean {
   const stuck = pool.held >= pool.size && holders.every(({ heldMs }) => heldMs >= thresholds.idle * 1000);
+  // A short age limit ends every wait and every hold before it is long.
+  const expiring = pool.waiting > 0 && holders.filter(idlesTowardsLimit).length > pool.size / 2;
   const longestWaitMs = most(waiters, (group) => group.longestWaitMs);
   // The server's waits are in whole seconds, where 2 means more than 1.
-  return (stuck && (pool.size > 1 || pool.waiting > 0)) || longestWaitMs > Math.max(0, thresholds.wait - 1) * 1000;
+  const waitedLong = longestWaitMs > Math.max(0, thresholds.wait - 1) * 1000;
+  return (stuck && (pool.size > 1 || pool.waiting > 0)) || expiring || waitedLong;
+}
+
+/** By age and not by hold: the longer the queue, the less of its limit a transaction has left when it is served. */
+function idlesTowardsLimit(holder: Holder): boolean {
+  return runsNoSql(holder) && holder.maxAgeMs !== null && holder.ageMs > holder.maxAgeMs / 2;
+}
+
+function awaitedBy(holders: readonly Holder[]): string {
+  return listed([...new Set(holders.map(({ awaiting }) => awaiting))]);
 }
 
 function runsNoSql({ awaiting }: Holder): boolean {
