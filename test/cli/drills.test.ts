@@ -13,6 +13,7 @@ import {
   mariadb,
   serveSnapshot,
   times,
+  txbound,
   underLoad,
   useOwnServer,
 } from './support.js';
@@ -310,6 +311,15 @@ describe('the server', () => {
     const report = await underLoad(1, write, () => server.doctor('--threshold', 'undo=500', '--threshold', 'old=2'));
     expect(report.findings).toMatchObject([{ kind: 'undo-history', threads: [dump], owner: { route: 'dump' } }]);
     expect(report.findings[0].title).toContain('growing');
+  });
+
+  test('is marked when it is read-only', async () => {
+    expect((await server.doctor()).server.readOnly).toBe(false);
+    await server.rows('SET GLOBAL read_only = 1');
+    onTestFinished(() => server.rows('SET GLOBAL read_only = 0'));
+    const file = await server.capture();
+    const { stdout } = await txbound(['doctor', '--from', file]);
+    expect(stdout).toMatch(/^Server .*, read-only\) at/);
   });
 
   test('gives no finding when it is healthy and busy', async () => {

@@ -21,12 +21,14 @@ const OVERRIDES: ConnectionOptions = {
   typeCast: true,
 };
 
-// MariaDB skips the /*!507.. comments and MySQL the /*M! ones.
+// MariaDB skips the /*!507.. comments and MySQL the /*M! ones. A switch may read as a number or as a word.
 const FACTS = `SELECT CONNECTION_ID() + 0 AS threadId, CURRENT_USER() AS account, @@performance_schema + 0 AS instrumented,
   ${INCARNATION} AS incarnation, @@version AS version, @@version_comment AS comment,
-  @@max_connections AS maxConnections, /*!50700 @@innodb_thread_concurrency + */ 0 AS threadConcurrency`;
+  @@max_connections AS maxConnections, /*!50700 @@innodb_thread_concurrency + */ 0 AS threadConcurrency,
+  CONCAT(@@read_only) NOT IN ('0', 'OFF') OR @@innodb_read_only AS readOnly`;
 
-interface Facts extends Omit<Server, 'address'> {
+interface Facts extends Omit<Server, 'address' | 'readOnly'> {
+  readOnly: number;
   threadId: number;
   account: string;
   instrumented: number;
@@ -95,7 +97,7 @@ export class Connection {
       /*!50708 , max_execution_time = ${queryLimitMs} */ /*M! , max_statement_time = ${queryLimitMs / 1000} */`);
     const [{ threadId, account, instrumented, comment, ...server }] = (await this.#query<Facts>(FACTS)) as [Facts];
     const at = account.lastIndexOf('@');
-    this.server = { address, ...server };
+    this.server = { address, ...server, readOnly: server.readOnly === 1 };
     this.threadId = threadId;
     this.account = `${mysql.escape(account.slice(0, at))}@${mysql.escape(account.slice(at + 1))}`;
     this.instrumented = instrumented === 1;

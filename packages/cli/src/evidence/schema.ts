@@ -104,6 +104,8 @@ const server = z.object({
   version: text,
   maxConnections: amount,
   threadConcurrency: amount,
+  /** By `read_only` or `innodb_read_only`. */
+  readOnly: z.boolean().optional(),
 });
 
 const holder = z.object({

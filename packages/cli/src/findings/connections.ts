@@ -12,6 +12,11 @@ const FULL = 0.95;
 /** A pool of the usual size may sleep for as long as it likes. */
 const USUAL_POOL = 10;
 
+const BYPASSED_POOL = 'code that opens a connection, or creates a pool, for each request';
+const REFUSED_WRITES =
+  'A pool that is refused a write may reconnect to look for the primary, as txbound does. If this client writes, ' +
+  'point it at the primary, or find out why read_only is on.';
+
 export function sleepingConnections({ sessions, server, thresholds }: Scene): Finding[] {
   if (!server) return [];
   const sleepers = sessions.filter(
@@ -69,7 +74,7 @@ export function connectionLimit({ sessions, server, counters, sample, gaps }: Sc
   ];
 }
 
-export function connectionChurn({ counters, sample, sessions, thresholds }: Scene): Finding[] {
+export function connectionChurn({ server, counters, sample, sessions, thresholds }: Scene): Finding[] {
   if (!counters || !sample) return [];
   const opened = sample.counters.opened - counters.opened;
   // A pool that warms up opens connections too, and keeps them.
@@ -92,11 +97,14 @@ export function connectionChurn({ counters, sample, sessions, thresholds }: Scen
       title: `${count(Math.round(perSecond), 'connection')} opened and closed each second`,
       evidence: present([
         `${number(opened)} were opened in ${seconds(sample.durationS)}.`,
+        server?.readOnly && 'The server is read-only (read_only or innodb_read_only), which may be the cause.',
         ...accounts.map(({ user, host, opened: own }) => `${number(own)} x ${user}@${host}`),
         newest && `The newest session of that account is from ${clientName(newest)}.`,
       ]),
       owner: top && { user: top.user, host: top.host },
-      action: 'Look for code that opens a connection, or creates a pool, for each request.',
+      action: server?.readOnly
+        ? `${REFUSED_WRITES} Otherwise look for ${BYPASSED_POOL}.`
+        : `Look for ${BYPASSED_POOL}.`,
       threads: [],
       connections: 0,
     },

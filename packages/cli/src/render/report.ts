@@ -33,7 +33,9 @@ export function reportLines(report: Report, changes: Changes | undefined): strin
 
 function headLines({ takenAt, server, counters, pools }: Report): string[] {
   return present([
-    server ? `Server ${server.address} (${server.version}) at ${takenAt}` : `No server, at ${takenAt}`,
+    server
+      ? `Server ${server.address} (${server.version}${server.readOnly ? ', read-only' : ''}) at ${takenAt}`
+      : `No server, at ${takenAt}`,
     server &&
       counters &&
       `${number(counters.connected)} of ${number(server.maxConnections)} connections, ${number(counters.running)} running`,
