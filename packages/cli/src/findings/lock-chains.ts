@@ -120,13 +120,22 @@ function actionFor(root: Suspect, waiters: readonly Suspect[], { thresholds, gap
   if (root.transaction && ageS(root) < thresholds.wait) {
     return 'The lock keeps changing hands, so killing will not help. Shorten these transactions, or run fewer at once.';
   }
-  const kill = `Let the root blocker finish, or end it: ${killCommand(root, gaps)}`;
+  const own = root.activity === 'asleep' && waiters.find((waiter) => isSameRequest(waiter, root));
+  const advice = own
+    ? `The root blocks thread ${own.id} of its own request, and cannot finish if it awaits that work, as with ` +
+      'requires-new. Do both in one transaction, or move the inner one to afterCommit. To end it now'
+    : 'Let the root blocker finish, or end it';
+  const kill = `${advice}: ${killCommand(root, gaps)}`;
   // Whoever waits for a row gains nothing from the end of a DDL statement.
   const queued = waiters.filter((waiter) => awaitedLock(waiter) === 'metadata');
   const ddl = queued.find(({ statement }) => DDL.test(statement ?? ''));
   return ddl && queued.length > 1
     ? `${kill}. Or free the queue by stopping the statement at its head: ${killCommand(ddl, gaps)}`
     : kill;
+}
+
+function isSameRequest(a: Suspect, b: Suspect): boolean {
+  return a.tag?.requestId !== undefined && a.tag.requestId === b.tag?.requestId && a.process === b.process;
 }
 
 /** From the root to the waiter that is furthest from it. */
