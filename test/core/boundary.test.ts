@@ -238,10 +238,15 @@ describe('hooks', () => {
     expect(await failure(late)).toMatchObject({ code: 'TX_CLOSED' });
   });
 
-  test('a hook that returns an Observable is reported, since nothing would subscribe', async () => {
+  test("a hook's Observable is subscribed to, and its error reported", async () => {
     const db = t.open();
-    await withTransaction(() => insert(db, 1).then(() => afterCommit(() => defer(() => insert(db, 2)))));
-    await eventually(() => t.eventsOf('hook-failed')).toMatchObject([{ error: { code: 'TX_PROPAGATION' } }]);
+    await withTransaction(async () => {
+      await insert(db, 1);
+      for (const id of [1, 2]) afterCommit(() => defer(() => insert(db, id)));
+    });
+    await db.close();
+    expect(await t.ids()).toEqual([1, 2]);
+    expect(t.eventsOf('hook-failed')).toMatchObject([{ error: { code: 'ER_DUP_ENTRY' } }]);
   });
 
   test('a hook that names its work with withRequest may still use a closing database', async () => {

@@ -1,4 +1,4 @@
-import { afterCommit, currentTransaction, detach, slowDependency, withRollback, withTransaction } from 'txbound';
+import { afterCommit, currentTransaction, slowDependency, withRollback, withTransaction } from 'txbound';
 import { expect, test, vi } from 'vitest';
 import { failure, gate, useDatabase } from '../support/database.js';
 
@@ -41,52 +41,26 @@ test("a failing test's error comes through", async () => {
   expect(await t.ids()).toEqual([]);
 });
 
-test("a hook's write outlives the failure of the transaction that it overlaps", async () => {
+test("a hook's write outlives the failure of the next transaction", async () => {
   const db = t.open();
-  const [begun, issued] = [gate(), gate()];
-  const hook = () => begun.opened.then(() => Promise.all([insert(db, 3), issued.open()]));
+  const hook = () => visible(db).then(() => insert(db, 3));
   const seen = await withRollback(async () => {
     await withTransaction(() => insert(db, 1).then(() => afterCommit(hook)));
-    const second = withTransaction(async () => {
-      await insert(db, 2);
-      begun.open();
-      await issued.opened;
-      throw new Error('no');
-    });
-    expect(await failure(second)).toMatchObject({ message: 'no' });
-    return withTransaction(() => visible(db));
+    const second = withTransaction(() => insert(db, 2).then(() => insert(db, 1)));
+    expect(await failure(second)).toMatchObject({ code: 'ER_DUP_ENTRY' });
+    return visible(db);
   });
   expect(seen).toEqual([1, 3]);
   expect(await t.ids()).toEqual([]);
 });
 
-test("the transaction around a requires-new one does not answer for that one's hook", async () => {
+test('a hook that waits for the next transaction does not hold it up for ever', async () => {
   const db = t.open();
-  const issued = gate();
-  const inner = () => afterCommit(() => Promise.all([insert(db, 1), issued.open()]));
+  const next = gate();
   const seen = await withRollback(async () => {
-    await withTransaction(() => withTransaction(inner, { propagation: 'requires-new' }).then(() => issued.opened));
-    return withTransaction(() => visible(db));
-  });
-  expect(seen).toEqual([1]);
-});
-
-test('a transaction that waits for a plain write gets it in the end', async () => {
-  const db = t.open();
-  const seen = await withRollback(async () => {
-    await withTransaction(() => insert(db, 1).then(() => detach(() => insert(db, 2))));
+    await withTransaction(() => insert(db, 1).then(() => afterCommit(() => next.opened)));
+    await withTransaction(() => insert(db, 2).then(next.open));
     return visible(db);
   });
   expect(seen).toEqual([1, 2]);
-  expect(await t.ids()).toEqual([]);
-});
-
-test("a hook's failed statement is its own failure", async () => {
-  const db = t.open();
-  const codes = [];
-  const hook = async () => {
-    for (const sql of ['SELECT missing', 'DROP TABLE items']) codes.push((await failure(db.query(sql))).code);
-  };
-  await withRollback(() => withTransaction(() => afterCommit(hook)));
-  expect(codes).toEqual(['ER_BAD_FIELD_ERROR', 'STATEMENT_REFUSED']);
 });

@@ -78,12 +78,8 @@ export function freshFrame(request: Request | undefined, sandbox: Scope | undefi
 }
 
 /** A frame for work that outlives its request: it keeps the request's names, and not its signal. */
-export function backgroundFrame({ request, sandbox, awaited }: Frame): Frame {
-  return freshFrame(
-    request && { route: request.route, requestId: request.requestId },
-    sandbox?.transaction.root,
-    awaited,
-  );
+export function backgroundFrame({ request, awaited }: Frame, sandbox: Scope | undefined): Frame {
+  return freshFrame(request && { route: request.route, requestId: request.requestId }, sandbox, awaited);
 }
 
 const origin = new AsyncResource('txbound');

@@ -48,7 +48,7 @@ export function reportTo(listener: (event: TxboundEvent) => unknown): Report {
       printEvent(event);
     }
   };
-  return (event) => void runIn({ ...backgroundFrame(ownFrame()), sandbox: undefined }, () => deliver(event));
+  return (event) => void runIn(backgroundFrame(ownFrame(), undefined), () => deliver(event));
 }
 
 export function printFailure(message: string, error: unknown): void {

@@ -49,7 +49,8 @@ export function withRequest<T>(options: RequestOptions, fn: () => T): T {
 /** Runs `fn` outside the current transaction, for background work that the transaction does not wait for. */
 export function detach<T>(fn: () => T): T {
   requireFunction(fn, 'detach');
-  return start(backgroundFrame(currentFrame()), fn);
+  const frame = currentFrame();
+  return start(backgroundFrame(frame, frame.sandbox?.transaction.root), fn);
 }
 
 /** A lazy thenable would start wherever it is awaited, so it is started here, and a promise stands in for it. */

@@ -6,7 +6,7 @@ import type { Job } from '../mysql/session.js';
 import { quoted } from '../text.js';
 import type { Scope } from '../transaction/scope.js';
 import type { Transaction } from '../transaction/transaction.js';
-import { after, within } from '../waiting.js';
+import { after } from '../waiting.js';
 import { Borrow } from './borrow.js';
 import type { Lending } from './lending.js';
 import { StatementBorrow } from './statement-borrow.js';
@@ -14,7 +14,6 @@ import { TransactionBorrow } from './transaction-borrow.js';
 
 /** A plain statement's text says most of what deeper frames would. */
 const STATEMENT_DEPTH = 2;
-const TURN_PATIENCE_MS = 1000;
 
 /**
  * Sends a job on its way: into the caller's transaction, or to a borrow of its own. Throws if it is refused, and
@@ -29,8 +28,7 @@ export function submit(
   const frame = currentFrame();
   const scope = acceptingScope(frame, lending);
   if (scope) {
-    const overlaps = !frame.scope && scope.nesting && job.statement.has(Effect.Writes | Effect.Locks);
-    (overlaps ? submitInTurn : submitInside)(lending, scope, job, maxAgeMs, frame);
+    submitInside(lending, scope, job, maxAgeMs, frame);
     return true;
   }
   const pin = Borrow.pinFor(frame, lending);
@@ -78,24 +76,6 @@ function submitInside(lending: Lending, scope: Scope, job: Job, maxAgeMs: number
     job.reply(...answer);
   };
   borrow.run(scope, { ...job, reply });
-}
-
-/**
- * Under `withRollback`, a plain write waits for the transactions that it overlaps, whose rollback would undo it. It
- * goes ahead in the end, since one of them may be waiting for it.
- */
-function submitInTurn(lending: Lending, sandbox: Scope, job: Job, maxAgeMs: number | undefined, frame: Frame): void {
-  let sent = false;
-  const send = (): void => {
-    if (sent) return;
-    sent = true;
-    try {
-      submitInside(lending, acceptingScope(frame, lending) as Scope, job, maxAgeMs, frame);
-    } catch (error) {
-      job.reply(error as Error);
-    }
-  };
-  void within(TURN_PATIENCE_MS, sandbox.nest(async () => send()).catch(send), send);
 }
 
 function borrowOf(transaction: Transaction, lending: Lending): TransactionBorrow {

@@ -1,11 +1,14 @@
 import { AsyncResource } from 'node:async_hooks';
-import { attempt, backgroundFrame, currentFrame, runIn } from '../context.js';
+import { backgroundFrame, currentFrame, runIn } from '../context.js';
 import { TxboundError } from '../errors.js';
 import { requireFunction } from '../options.js';
-import { refuseLazy } from './lazy-result.js';
+import { within } from '../waiting.js';
+import { refuseLazy, subscribed } from './lazy-result.js';
 import type { Outcome } from './resource.js';
 import type { Scope } from './scope.js';
 import type { Transaction } from './transaction.js';
+
+const HEAD_START_MS = 1000;
 
 interface Hook {
   readonly kind: 'afterCommit' | 'afterRollback';
@@ -20,6 +23,8 @@ export class Hooks {
   readonly #transaction: Transaction;
   readonly #hooks: Hook[] = [];
   #inner: Promise<void>[] | undefined;
+  /** In a sandbox, set while its transactions' hooks have their head start over the next one. */
+  headStart: Promise<void> | undefined;
   /** Holds the hooks back until it has settled. */
   gate: Promise<unknown> | undefined;
 
@@ -41,7 +46,7 @@ export class Hooks {
       const running = this.gate ? this.gate.then(() => this.#run(hook)) : this.#run(hook);
       const { resource, frame } = this.#transaction;
       resource?.waitFor(running);
-      if (frame.sandbox) (frame.sandbox.transaction.hooks.#inner ??= []).push(running);
+      if (frame.sandbox) frame.sandbox.transaction.hooks.#addInner(running);
     }
   }
 
@@ -50,11 +55,19 @@ export class Hooks {
     while (this.#inner?.length) await Promise.all(this.#inner.splice(0));
   }
 
+  #addInner(running: Promise<void>): void {
+    (this.#inner ??= []).push(running);
+    const headStart = Promise.all([this.headStart, within(HEAD_START_MS, running, () => undefined)]).then(() => {
+      if (this.headStart === headStart) this.headStart = undefined;
+    });
+    this.headStart = headStart;
+  }
+
   async #run({ kind, fn, context }: Hook): Promise<void> {
     const transaction = this.#transaction;
-    const frame = { ...backgroundFrame(transaction.frame), awaited: true };
+    const frame = { ...backgroundFrame(transaction.frame, transaction.frame.sandbox), awaited: true };
     try {
-      refuseLazy(await context.runInAsyncScope(() => runIn(frame, () => attempt(() => fn(), undefined))), kind);
+      await context.runInAsyncScope(() => runIn(frame, async () => refuseLazy(await subscribed(await fn()), kind)));
     } catch (error) {
       const message = `${transaction}: an ${kind} hook failed.`;
       transaction.report({ type: 'hook-failed', transaction: transaction.plan.name, error, message });

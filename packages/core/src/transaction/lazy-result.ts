@@ -7,7 +7,7 @@ export function refuseLazy<T>(value: T, name: string): T {
   if (isGeneratorObject(value) || isGeneratorFunction(value)) {
     throw lazyResult(name, 'a generator', 'Collect its values and return those.');
   }
-  if (hasMethod(value, 'subscribe') && hasMethod(value, 'pipe')) {
+  if (isObservable(value)) {
     throw lazyResult(name, 'an Observable', 'Return lastValueFrom(observable).');
   }
   if (Array.isArray(value) && hasMethod(value[0], 'then') && !isPromise(value[0])) {
@@ -16,11 +16,20 @@ export function refuseLazy<T>(value: T, name: string): T {
   return value;
 }
 
+/** Runs an Observable to its end, as Nest does with a handler's. Any other value is returned as it is. */
+export function subscribed(value: unknown): unknown {
+  return isObservable(value) ? new Promise<void>((complete, error) => value.subscribe({ complete, error })) : value;
+}
+
+function isObservable(value: unknown): value is { subscribe(observer: object): unknown } {
+  return hasMethod(value, 'subscribe') && hasMethod(value, 'pipe');
+}
+
 function hasMethod(value: unknown, name: string): boolean {
   return typeof (value as Record<string, unknown> | null | undefined)?.[name] === 'function';
 }
 
 function lazyResult(name: string, what: string, remedy: string): TxboundError {
-  const message = `${quoted(name)} returns ${what}, whose work would start after it has ended, or never. ${remedy}`;
+  const message = `${quoted(name)} returns ${what}, whose work could start after it has ended, or never. ${remedy}`;
   return new TxboundError('TX_PROPAGATION', message);
 }

@@ -63,13 +63,15 @@ function beginAttempt<T>(plan: Plan, work: Work<T>, frame: Frame, startedAt: num
 /** Under `withRollback` a transaction keeps its own rules and hooks, and a savepoint stands in for its commit. */
 function beginInSandbox<T>(plan: Plan, work: Work<T>, frame: Frame, sandbox: Scope): Promise<T> {
   const { promise: gate, open } = newGate();
-  return sandbox.unended
-    .nest((savepoint) => {
+  const start = (): Promise<T> =>
+    sandbox.unended.nest((savepoint) => {
       const transaction = new Transaction(plan, { ...frame, sandbox: savepoint }, performance.now());
       transaction.hooks.gate = gate;
       return transaction.run(work);
-    })
-    .finally(open);
+    });
+  // Earlier hooks go first, or this savepoint's rollback could undo their writes. A hook does not wait for itself.
+  const { headStart } = sandbox.transaction.hooks;
+  return (headStart && !frame.awaited ? headStart.then(start) : start()).finally(open);
 }
 
 function newGate(): { promise: Promise<void>; open: () => void } {

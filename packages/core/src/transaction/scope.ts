@@ -51,11 +51,6 @@ export class Scope {
     return this.#running > 0;
   }
 
-  /** Whether a savepoint is open here, or waits for its turn. */
-  get nesting(): boolean {
-    return this.#lastTurn !== undefined;
-  }
-
   /** Why new work cannot start here, if it cannot. */
   refusal(): TxboundError | undefined {
     if (this.transaction.state.is !== 'open') return this.transaction.closed();
