@@ -27,6 +27,9 @@ describe('withConnection', () => {
     ['SET autocommit = 0; INSERT; SELECT id FROM items', 'TX_ROLLBACK_ONLY', []],
     ['BEGIN; INSERT; SAVEPOINT a', 'TX_ROLLBACK_ONLY', []],
     ['BEGIN; INSERT; ROLLBACK', 'resolved', []],
+    ['BEGIN; INSERT; ROLLBACK AND CHAIN', 'resolved', []],
+    ['SET autocommit = 0; INSERT; LOCK TABLES items WRITE', 'resolved', [1]],
+    ['SET autocommit = 0; INSERT; COMMIT; SELECT id FROM items; DO 0', 'resolved', [1]],
     ['BEGIN; INSERT; BEGIN', 'resolved', [1]],
     ['BEGIN; INSERT; commit and chain', 'resolved', [1]],
     ['SET autocommit = 0; INSERT; COMMIT; SELECT id FROM items', 'resolved', [1]],
@@ -45,7 +48,7 @@ describe('withConnection', () => {
     const db = t.open();
     const afterWrite = (id, last) =>
       db.withConnection(async () => {
-        await db.query('BEGIN');
+        void db.query('BEGIN');
         void insert(db, id);
         await last();
       });

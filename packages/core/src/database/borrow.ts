@@ -82,6 +82,11 @@ export abstract class Borrow implements Borrower<Session> {
     return pin && !Borrow.#holdersAbove(frame, lending).includes(pin) ? pin : undefined;
   }
 
+  /** Whether it is one statement that writes, or that controls a transaction by hand. */
+  get isPlainWrite(): boolean {
+    return false;
+  }
+
   /** Whether it would rather have this session than another idle one. */
   abstract suits(session: Session): boolean;
   /** Ends it from outside, soon, whatever it is doing. */

@@ -60,8 +60,8 @@ export class Pin extends Borrow {
             if (failure) reject(failure);
             else resolve(result);
           };
-          // A statement that `fn` did not await may be a write, or the COMMIT.
-          if (this.manual.open) this.#onEnd = settle;
+          // A write or a COMMIT that `fn` did not await decides the outcome too.
+          if ([this.#user, ...this.#waiting].some((borrow) => borrow?.isPlainWrite)) this.#onEnd = settle;
           else settle();
           this.release();
         } catch (error) {

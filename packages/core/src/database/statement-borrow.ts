@@ -2,6 +2,7 @@ import type { CallSite } from '../call-site.js';
 import type { Frame } from '../context.js';
 import { TxboundError } from '../errors.js';
 import { nextId } from '../ids.js';
+import { Effect } from '../mysql/effects.js';
 import { runPlain } from '../mysql/plain-statement.js';
 import type { Job, Session } from '../mysql/session.js';
 import { Span } from '../telemetry/spans.js';
@@ -48,6 +49,10 @@ export class StatementBorrow extends Borrow {
       this.#stopWatching = onAbort(signal, () => this.turnedAway(aborted(signal)));
   }
 
+  override get isPlainWrite(): boolean {
+    return this.#job.statement.has(Effect.Writes | Effect.EndsTransaction);
+  }
+
   suits(session: Session): boolean {
     return session.settings.autocommits;
   }
@@ -71,7 +76,7 @@ export class StatementBorrow extends Borrow {
     const job = this.observed(this.#job, session, owner.span);
     const reply: Job['reply'] = (error, result, fields) => {
       if (error) pin?.manual.noteFailure(job.statement, error);
-      else pin?.manual.noteSuccess(job.statement, session.statusOf(result));
+      else pin?.manual.noteSuccess(job.statement, result, session.statusOf(result));
       if (this.#state === 'running') this.#end();
       job.reply(error, result, fields);
     };

@@ -4,25 +4,25 @@ import type { Session } from './session.js';
 import type { Statement } from './statement.js';
 import { Status } from './wire.js';
 
+const KEEP_THE_TRANSACTION = ['SAVEPOINT', 'RELEASE', 'SET'];
+
 /** What plain statements have left open on a pinned session, where the user may control transactions by hand. */
 export class ManualControl {
-  /** Whether a write would now wait for a COMMIT. */
-  open = false;
-  /** The reset after the pin would roll these back. */
+  /** The reset after the pin would roll these back. False in doubt: an error would invite a second run. */
   hasUncommittedWrites = false;
   #hasTableLocks = false;
 
   /** `status` is the flags of its reply. */
-  noteSuccess(statement: Statement, status: number): void {
-    this.open = (status & (Status.InTransaction | Status.Autocommit)) !== Status.Autocommit;
+  noteSuccess(statement: Statement, result: unknown, status: number): void {
     const control = statement.has(Effect.EndsTransaction) ? statement.operation : undefined;
-    const begins = control === 'BEGIN' || control === 'START';
-    // With AND CHAIN, the flag stays up after a COMMIT.
-    if (!(status & Status.InTransaction) || begins || control === 'COMMIT') this.hasUncommittedWrites = false;
-    else if (statement.has(Effect.Writes)) this.hasUncommittedWrites = true;
+    // The flag stays up when one transaction gives way to the next, as at BEGIN, LOCK TABLES or AND CHAIN.
+    const ended = !(status & Status.InTransaction) || (control && !KEEP_THE_TRANSACTION.includes(control));
+    const wrote = (result as { affectedRows?: number } | undefined)?.affectedRows && !statement.has(Effect.SessionOnly);
+    if (ended) this.hasUncommittedWrites = false;
+    else if (wrote) this.hasUncommittedWrites = true;
 
     if (control === 'LOCK') this.#hasTableLocks = true;
-    else if (begins || control === 'UNLOCK') this.#hasTableLocks = false;
+    else if (control === 'UNLOCK' || control === 'BEGIN' || control === 'START') this.#hasTableLocks = false;
   }
 
   /** An error has no flags. DDL commits before it runs, so it has done that unless it could not be parsed. */
