@@ -60,7 +60,13 @@ test('text after SET NAMES is encoded for the new character set', async () => {
 test("options and session variables may be text, and 'false' is false", async () => {
   const db = t.open({
     url: `${t.schema.url}${t.schema.url.includes('?') ? '&' : '?'}dateStrings=False`,
-    connection: { rowsAsArray: ' false', nestTables: 'false', multipleStatements: '0', maxPreparedStatements: '50' },
+    connection: {
+      rowsAsArray: ' false',
+      nestTables: 'false',
+      multipleStatements: '0',
+      maxPreparedStatements: '50',
+      debug: '',
+    },
     sessionVariables: { foreign_key_checks: 'false' },
   });
   const [rows] = await db.execute('SELECT NOW() AS now, @@foreign_key_checks AS checks');

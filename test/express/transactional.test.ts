@@ -28,6 +28,7 @@ const ANSWERS = {
   pipeline: [(res) => pipeline(Readable.from([BIG, 'end']), res), 200, `${BIG}end`],
   'an empty pipeline': [(res) => pipeline(Readable.from([]), res), 200, ''],
   'an awaited end': [(res) => new Promise((done) => res.end('done', done)), 200, 'done'],
+  'an awaited second end': [(res) => new Promise((done) => res.send('done').end(done)), 200, 'done'],
   'an awaited finish': [(res) => finished(res.send('done')), 200, 'done'],
   sendFile: [(res) => res.sendFile(FILE, { dotfiles: 'allow' }), 200, readFileSync(FILE, 'utf8')],
   redirect: [(res) => res.redirect(303, '/next'), 303, 'See Other. Redirecting to /next'],
@@ -142,7 +143,12 @@ describe.each(VERSIONS)('%s', (_, express) => {
     const db = t.open();
     const server = await serveOne(async (_req, res) => {
       await insert(db, 1);
-      await failure(inner(db, async () => Promise.reject(new Error(`after ${res.sendStatus(201).statusCode}`))));
+      const answerThenFail = async () => {
+        await insert(db, 2);
+        res.sendStatus(201);
+        throw new Error('after the response');
+      };
+      await failure(inner(db, answerThenFail));
     });
     expect(await (await server.fetch()).json()).toMatchObject({ statusCode: 500, code: 'TX_ROLLBACK_ONLY' });
     expect(await t.ids()).toEqual([]);

@@ -95,6 +95,7 @@ test.each([
   ['insert items (id) values (1) on duplicate key update n = 1', 'INSERT items'],
   ['INSERT IGNORE INTO `items` (id) VALUES (1)', 'INSERT items'],
   ['select extract(year from now()) from information_schema.engines', 'SELECT information_schema.engines'],
+  ['select count(*) from (select id from items) counted', 'SELECT items'],
   ['drop table if exists missing', 'DROP missing'],
 ])('%s is named %s', async (sql, name) => {
   await t.open().query(sql);

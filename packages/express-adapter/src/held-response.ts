@@ -102,7 +102,7 @@ export class HeldResponse {
   #output(method: OutputMethod, args: unknown[]): unknown {
     if (this.#state === 'discarded') return dropOutput(this.#res, method, args);
     // Node would emit an error for this after the commit, where nothing can catch it.
-    if (this.#state === 'holding' && this.ended && method !== 'writeHead') {
+    if (this.#state === 'holding' && this.ended && isChunk(args[0])) {
       return dropOutput(this.#res, method, args, 'The response had already been ended.');
     }
     const result =
@@ -119,11 +119,10 @@ export class HeldResponse {
   #hold(method: OutputMethod, args: unknown[]): unknown {
     const res = this.#res;
     const [first] = args;
-    const isChunk = typeof first === 'string' || first instanceof Uint8Array;
     if (method === 'writeHead') {
       rehearse(res, method, args);
       res.statusCode = Number(first);
-    } else if (!isChunk && (method === 'write' || (first && typeof first !== 'function'))) {
+    } else if (!isChunk(first) && (method === 'write' || (first && typeof first !== 'function'))) {
       rehearse(res, method, [first]);
     }
     if (!res.headersSent) this.#seal();
@@ -161,6 +160,10 @@ export class HeldResponse {
 export function dropOutput(res: ServerResponse, method: string, args: unknown[], why = NOT_SENT): unknown {
   failCallback(args, new Error(why));
   return method === 'write' ? false : res;
+}
+
+function isChunk(value: unknown): boolean {
+  return typeof value === 'string' || value instanceof Uint8Array;
 }
 
 function failCallback(args: unknown[], reason: unknown): void {

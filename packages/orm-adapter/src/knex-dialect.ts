@@ -1,5 +1,5 @@
-import { createRequire } from 'node:module';
 import type { Transform } from 'node:stream';
+import { invalid } from '../../core/dist/internal.js';
 
 interface Transactor {
   commit: (value?: unknown) => Promise<unknown>;
@@ -16,11 +16,11 @@ type Dialect = new (config: object) => {
 
 /** Knex's mysql2 dialect, less two ways to lose an error. Both are rare on its own pool, which ends no transaction. */
 export function knexDialect(): Dialect {
-  // Out of a bundler's sight, since users of the other libraries have no Knex.
-  const Mysql2 = createRequire(__filename)('knex/lib/dialects/mysql2') as Dialect;
-  return class extends Mysql2 {
+  return class extends loadMysql2Dialect() {
     override transaction(container: Container, ...rest: unknown[]): unknown {
-      return super.transaction((trx) => container(withHonestCommit(trx)), ...rest);
+      // Given no callback, Knex passes a promise's `resolve`, and only `commit()` is left to bring the outcome.
+      const byHand = container.name === '' && String(container).includes('[native code]');
+      return super.transaction(byHand ? (trx) => container(withHonestCommit(trx)) : container, ...rest);
     }
 
     /** Knex only emits a stream's error, so a reader that comes later would wait for ever. */
@@ -35,12 +35,22 @@ export function knexDialect(): Dialect {
   };
 }
 
+/** Bundlers take a `require` in a `try` for optional, which it is for users of the other libraries. */
+function loadMysql2Dialect(): Dialect {
+  try {
+    // eslint-disable-next-line @typescript-eslint/no-require-imports -- an import would load Knex for everyone
+    return require('knex/lib/dialects/mysql2') as Dialect;
+  } catch (error) {
+    throw invalid('knexConfig', `Knex could not be loaded: ${String(error).split('\n')[0]}`);
+  }
+}
+
 /** Knex's own `commit()` resolves whatever the outcome. */
 function withHonestCommit(trx: Transactor): Transactor {
   const { commit } = trx;
   trx.commit = (value) => {
     const committed = commit(value).then((result) => trx.executionPromise.then(() => result));
-    // A callback need not await it: the transaction's own promise rejects too.
+    // Code that does not await it may be watching `executionPromise`.
     committed.catch(() => undefined);
     return committed;
   };

@@ -6,8 +6,8 @@ interface Savepoint {
   name: string | undefined;
   /** Where the library asked for it. It must follow that scope's savepoint, which a rollback to it would else remove. */
   readonly frame: Frame | undefined;
-  /** The transaction's count of that name when it was asked for. */
-  readonly announcements: number;
+  /** The transaction's counts when it was asked for. */
+  readonly before: Pick<Transaction, 'announcements' | 'writes'>;
   /** Undefined until a statement needs it. */
   set?: { readonly slot: number; othersWrites: number };
 }
@@ -43,7 +43,8 @@ export class Savepoints {
   add(name: string, frame?: Frame): void {
     const older = this.#stack[this.#byName.get(name) ?? -1];
     if (older) older.name = undefined;
-    this.#byName.set(name, this.#stack.push({ name, frame, announcements: this.#scope.transaction.announcements }) - 1);
+    const { announcements, writes } = this.#scope.transaction;
+    this.#byName.set(name, this.#stack.push({ name, frame, before: { announcements, writes } }) - 1);
   }
 
   /** Calls `submit`, which queues one of the library's statements, behind the savepoints that are still unset. */
@@ -74,10 +75,11 @@ export class Savepoints {
   /** Undoes the work since `name`, which stays. */
   async rollBackTo(name: string): Promise<void> {
     const index = this.#indexOf(name);
-    const { set, announcements } = this.#stack[index] as Savepoint;
+    const { set, before } = this.#stack[index] as Savepoint;
     this.#dropFrom(index + 1);
+    const { announcements, writes } = this.#scope.transaction;
     // Nothing shows whether a hook or response tells of the undone work or someone else's.
-    if (announcements !== this.#scope.transaction.announcements) {
+    if (announcements !== before.announcements && writes !== before.writes) {
       return this.#doom(
         'an afterCommit hook was registered or a response begun meanwhile',
         "Use withTransaction() with propagation 'nested'.",

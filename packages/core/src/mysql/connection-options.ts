@@ -9,6 +9,9 @@ export type SessionVariables = Readonly<Record<string, string | number | boolean
 const each = (names: string, asText: z.ZodType): [string, z.ZodType][] =>
   names.split(/\s+/).map((name) => [name, asText]);
 
+const unlessBlank = (schema: z.ZodType): z.ZodType =>
+  z.preprocess((text: string) => text.trim() || undefined, schema.optional());
+
 /**
  * mysql2's options, and how to read each one when it is text. mysql2 only logs an option that it does not know, and
  * takes `'false'` for true.
@@ -18,9 +21,12 @@ const DRIVER_OPTIONS = new Map([
     `allowPublicKeyRetrieval bigNumberStrings compress dateStrings debug decimalNumbers disableEval
      enableCleartextPlugin enableKeepAlive gracefulEnd insecureAuth jsonStrings multipleStatements namedPlaceholders
      noBackslashEscapes rowsAsArray stringifyObjects supportBigNumbers trace typeCast`,
-    flag,
+    unlessBlank(flag),
   ),
-  ...each('charsetNumber connectTimeout keepAliveInitialDelay maxAllowedPacket maxPreparedStatements port', count(0)),
+  ...each(
+    'charsetNumber connectTimeout keepAliveInitialDelay maxAllowedPacket maxPreparedStatements port',
+    unlessBlank(count(0)),
+  ),
   ...each('nestTables', flag.or(z.string())),
   ...each(
     `authPlugins authSwitchHandler charset connectAttributes database flags host infileStreamFactory localAddress

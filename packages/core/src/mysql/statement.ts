@@ -4,7 +4,9 @@ import { Lexer } from './lexer.js';
 const LONGEST_CACHED_SQL = 2000;
 const MOST_CACHED = 2000;
 const LONGEST_TEXT = 1000;
-const BEFORE_A_TARGET = new Set(['FROM', 'INTO', 'INSERT', 'REPLACE', 'UPDATE', 'TABLE', 'CALL']);
+const BEFORE_A_TARGET = new Set(['FROM', 'INTO', 'TABLE']);
+/** These have other meanings later in a statement. */
+const FIRST_BEFORE_A_TARGET = new Set(['INSERT', 'REPLACE', 'UPDATE', 'CALL']);
 const MODIFIERS = new Set(['IGNORE', 'LOW_PRIORITY', 'HIGH_PRIORITY', 'DELAYED', 'INTO', 'IF', 'NOT', 'EXISTS']);
 /** MySQL 9 reads `$tag$ ... $tag$` as a string, and older servers as names. Nothing after it is shown. */
 const DOLLAR_QUOTE = /^\$[^$]*\$/;
@@ -83,20 +85,25 @@ export class Statement {
   }
 }
 
-/** The first table that redacted text names outside parentheses, where FROM also has other meanings. */
+/** The first table that redacted text names. */
 function targetOf(text: string): string {
   const lexer = new Lexer(text, { backslashEscapes: true, runs: () => true });
   const isName = (): boolean => lexer.kind === 'word' || lexer.kind === 'identifier';
-  let expected = false;
-  for (let depth = 0, token = lexer.next(); token !== undefined; token = lexer.next()) {
+  // For each open parenthesis, whether it holds a query. In `EXTRACT(YEAR FROM day)` no table follows.
+  const isQuery = [true];
+  const operation = lexer.next() ?? '';
+  let expected = FIRST_BEFORE_A_TARGET.has(operation) || BEFORE_A_TARGET.has(operation);
+  for (let token = lexer.next(); token !== undefined; token = lexer.next()) {
     if (expected && MODIFIERS.has(token)) continue;
     if (expected && isName()) {
       const first = lexer.text;
       const qualified = lexer.next() === '.' && lexer.next() !== undefined && isName();
       return (qualified ? `${first}.${lexer.text}` : first).replaceAll('`', '');
     }
-    depth += token === '(' ? 1 : token === ')' ? -1 : 0;
-    expected = depth === 0 && BEFORE_A_TARGET.has(token);
+    if (token === '(') isQuery.push(false);
+    else if (token === ')') isQuery.pop();
+    else if (token === 'SELECT') isQuery.splice(-1, 1, true);
+    expected = BEFORE_A_TARGET.has(token) && isQuery.at(-1) !== false;
   }
   return '';
 }
