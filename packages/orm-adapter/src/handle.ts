@@ -259,7 +259,7 @@ function isSameTransaction(one: Frame, other: Frame): boolean {
 }
 
 function commitsImplicitly(statement: Statement): boolean {
-  return statement.has(Effect.EndsTransaction) && (statement.has(Effect.Writes) || statement.operation === 'LOCK');
+  return statement.isDdl || (statement.has(Effect.EndsTransaction) && statement.operation === 'LOCK');
 }
 
 /** What the server answers to transaction control. */

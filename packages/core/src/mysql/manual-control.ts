@@ -27,8 +27,7 @@ export class ManualControl {
 
   /** An error has no flags. DDL commits before it runs, so it has done that unless it could not be parsed. */
   noteFailure(statement: Statement, error: Error): void {
-    const isDdl = statement.has(Effect.EndsTransaction) && statement.has(Effect.Writes);
-    if (isDdl && failedAfterParsing(error)) this.hasUncommittedWrites = false;
+    if (statement.isDdl && failedAfterParsing(error)) this.hasUncommittedWrites = false;
   }
 
   /** Why the library cannot begin a transaction on `session`, if it cannot, and what to do. */

@@ -34,6 +34,18 @@ const ER = {
   MARIADB_ACCOUNT_LOCKED: 4151,
 } as const;
 
+const REJECTED_LOGINS = [
+  ER.ACCESS_DENIED,
+  ER.ACCESS_DENIED_NO_PASSWORD,
+  ER.HOST_NOT_PRIVILEGED,
+  ER.MUST_CHANGE_PASSWORD,
+  ER.MUST_CHANGE_PASSWORD_LOGIN,
+  ER.ACCOUNT_LOCKED,
+  ER.MARIADB_ACCOUNT_LOCKED,
+  ER.DBACCESS_DENIED,
+  ER.BAD_DB,
+];
+
 const isOneOf = ({ errno }: DriverError, numbers: readonly number[]): boolean => numbers.includes(errno ?? 0);
 
 /** Whether the server itself sent this error. The driver and the network have errors of their own. */
@@ -85,10 +97,5 @@ export function isUnknownThread(error: unknown): boolean {
 
 /** Whether a failed connect will keep failing until somebody changes the account or the options. */
 export function isRejectedLogin(error: unknown): boolean {
-  return (
-    isFromServer(error) &&
-    (isOneOf(error, [ER.ACCESS_DENIED, ER.ACCESS_DENIED_NO_PASSWORD, ER.HOST_NOT_PRIVILEGED]) ||
-      isOneOf(error, [ER.MUST_CHANGE_PASSWORD, ER.MUST_CHANGE_PASSWORD_LOGIN]) ||
-      isOneOf(error, [ER.ACCOUNT_LOCKED, ER.MARIADB_ACCOUNT_LOCKED, ER.DBACCESS_DENIED, ER.BAD_DB]))
-  );
+  return isFromServer(error) && isOneOf(error, REJECTED_LOGINS);
 }

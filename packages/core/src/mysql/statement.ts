@@ -1,4 +1,4 @@
-import { effectsOf } from './effects.js';
+import { Effect, effectsOf } from './effects.js';
 import { Lexer } from './lexer.js';
 
 const LONGEST_CACHED_SQL = 2000;
@@ -51,6 +51,11 @@ export class Statement {
   /** `effect` is a member of `Effect`. */
   has(effect: number): boolean {
     return (this.#effects & effect) !== 0;
+  }
+
+  /** Whether it does work of its own behind an implicit commit, unlike transaction control. */
+  get isDdl(): boolean {
+    return this.has(Effect.EndsTransaction) && this.has(Effect.Writes);
   }
 
   /** The first keyword, in upper case. */

@@ -1,8 +1,7 @@
 import { CallSite } from '../call-site.js';
 import { decoratedMethod, mark, standIn, type AnyFunction, type DecoratorArguments } from '../decorate.js';
 import { invalid, requireFunction } from '../options.js';
-import type { TransactionInfo } from './info.js';
-import { refuseLazy } from './lazy-result.js';
+import { refuseLazy, refusingLazy } from './lazy-result.js';
 import { parseTransactionOptions, type TransactionOptions } from './options.js';
 import { enterScope } from './propagation.js';
 import { UNNAMED } from './with-transaction.js';
@@ -54,10 +53,7 @@ function wrap(
   refuseLazy(fn, defaultName());
   return function (this: unknown, ...args: unknown[]): Promise<unknown> {
     const name = options.name ?? defaultName();
-    const call = async (tx: TransactionInfo | undefined): Promise<unknown> => {
-      const result: unknown = await Reflect.apply(fn, this, args);
-      return tx ? refuseLazy(result, name) : result;
-    };
+    const call = refusingLazy((): unknown => Reflect.apply(fn, this, args), name);
     try {
       return enterScope({ name, options, callSite }, call);
     } catch (error) {

@@ -1,6 +1,8 @@
 import { isGeneratorFunction, isGeneratorObject, isPromise } from 'node:util/types';
+import { attempt } from '../context.js';
 import { TxboundError } from '../errors.js';
 import { quoted } from '../text.js';
+import type { Work } from './propagation.js';
 
 /** Returns `value`, unless it is or makes something that runs only when it is consumed, after `name` has ended. */
 export function refuseLazy<T>(value: T, name: string): T {
@@ -14,6 +16,11 @@ export function refuseLazy<T>(value: T, name: string): T {
     throw lazyResult(name, 'an array of query builders', 'Return Promise.all(builders).');
   }
   return value;
+}
+
+/** `work`, with its result checked wherever it runs in a transaction. */
+export function refusingLazy<T>(work: Work<T>, name: string): Work<T> {
+  return (tx) => attempt(work, tx).then((result) => (tx ? refuseLazy(result, name) : result));
 }
 
 /** Runs an Observable to its end, as Nest does with a handler's. Any other value is returned as it is. */

@@ -8,7 +8,7 @@ import { retrying } from './retry.js';
 import type { Scope } from './scope.js';
 import { Transaction, type Plan } from './transaction.js';
 
-type Work<T> = (tx: TransactionInfo | undefined) => T | PromiseLike<T>;
+export type Work<T> = (tx: TransactionInfo | undefined) => T | PromiseLike<T>;
 type Outside = <T>(plan: Plan, work: Work<T>, frame: Frame) => Promise<T>;
 type Inside = <T>(plan: Plan, work: Work<T>, frame: Frame, scope: Scope) => Promise<T>;
 

@@ -1,10 +1,10 @@
 import { CallSite } from '../call-site.js';
-import { attempt, currentFrame } from '../context.js';
+import { currentFrame } from '../context.js';
 import { requireFunction } from '../options.js';
 import type { TransactionInfo } from './info.js';
-import { refuseLazy } from './lazy-result.js';
+import { refusingLazy } from './lazy-result.js';
 import { parseTransactionOptions, type TransactionOptions } from './options.js';
-import { enterScope } from './propagation.js';
+import { enterScope, type Work } from './propagation.js';
 
 /** The name of a transaction or pinned connection that has neither a `name` option nor a named function. */
 export const UNNAMED = '(unnamed)';
@@ -29,9 +29,7 @@ export function withTransaction<T>(fn: (tx: never) => T | PromiseLike<T>, given?
     const options = parseTransactionOptions(given, 'withTransaction');
     const callSite = new CallSite(withTransaction, CALLER_DEPTH);
     const name = options.name ?? (fn.name || UNNAMED);
-    return enterScope({ name, options, callSite }, (tx) =>
-      attempt(fn, tx as never).then((result) => (tx ? refuseLazy(result, name) : result)),
-    );
+    return enterScope({ name, options, callSite }, refusingLazy(fn as Work<T>, name));
   } catch (error) {
     return Promise.reject(error);
   }
