@@ -1,4 +1,7 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import mysql from 'mysql2/promise';
 import { withRequest, withTransaction } from 'txbound';
+import { mysql2Pool } from 'txbound/orm';
 import { describe, expect, test } from 'vitest';
 import { useDatabase } from '../support/database.js';
 
@@ -56,4 +59,54 @@ describe.each([
       expect(proxy.roundTrips).toBe(roundTrips);
     },
   );
+
+  test("after 800 ms idle, a read takes 1 round trip and a transaction at most 3, as on mysql2's pool", async () => {
+    const read = (target) => target[method]('SELECT n FROM items WHERE id = ?', [1]);
+    const write = (target) => target[method]('UPDATE items SET n = 1 WHERE id = ?', [1]);
+    const open = (url) => t.open({ url, mode: mode === 'direct' ? 'auto' : mode, poolSize: 1 });
+    const onConnections = (pool) => {
+      const held = (work) => async () => {
+        const connection = await pool.getConnection();
+        await work(connection).finally(() => connection.release());
+      };
+      const transaction = async (connection) => {
+        await connection.beginTransaction();
+        await write(connection);
+        await connection.commit();
+      };
+      return { read: held(read), transaction: held(transaction), end: () => pool.end() };
+    };
+    const clients = {
+      db(url) {
+        const db = open(url);
+        return { read: () => read(db), transaction: () => withTransaction(() => write(db)) };
+      },
+      mysql2Pool: (url) => onConnections(mysql2Pool(open(url)).promise()),
+      mysql2: (url) => onConnections(mysql.createPool(url)),
+    };
+
+    const count = async (name, last, next) => {
+      const proxy = await t.proxy();
+      const client = clients[name](proxy.url);
+      for (const kind of [next, last]) await client[kind]();
+      await sleep(800);
+      Object.assign(proxy, { delayMs: 5, roundTrips: 0 });
+      await client[next]();
+      const { roundTrips } = proxy;
+      await client.end?.();
+      return roundTrips;
+    };
+    const compare = async (last, next, most) => {
+      const [theirs, ...ours] = await Promise.all(
+        ['mysql2', 'db', 'mysql2Pool'].map((name) => count(name, last, next)),
+      );
+      const what = `a ${next} after a ${last}, through db and mysql2Pool: ${ours}`;
+      expect.soft(Math.min(...ours), what).toBeGreaterThan(0);
+      expect.soft(Math.max(...ours), what).toBeLessThanOrEqual(Math.min(most, theirs));
+    };
+    // All at once, so that they share one pause.
+    await Promise.all(
+      ['read', 'transaction'].flatMap((last) => [compare(last, 'read', 1), compare(last, 'transaction', 3)]),
+    );
+  });
 });

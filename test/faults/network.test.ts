@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterCommit, afterRollback, withTransaction } from 'txbound';
+import { mysql2Pool } from 'txbound/orm';
 import { expect, test, vi } from 'vitest';
-import { eventually, failure, useDatabase } from '../support/database.js';
-import { expectRecovered, insert } from './support.js';
+import { eventually, failure, mode, useDatabase } from '../support/database.js';
+import { bump, expectRecovered, insert } from './support.js';
 
 const t = useDatabase();
 
@@ -86,6 +87,37 @@ test.each(['cutAll', 'silenceAll'])('after idle connections meet %s, the next ca
   await withTransaction(work);
   expect(work).toHaveBeenCalledOnce();
   expect(await t.ids()).toEqual([1]);
+});
+
+test.each([
+  ['cutAll', mode],
+  // In proxy mode, a read on a silent connection cannot be told from a slow one.
+  ['silenceAll', 'auto'],
+])('after idle connections meet %s, a plain read succeeds, and a plain write runs once', async (fault, readMode) => {
+  await t.rows('INSERT INTO items (id) VALUES (1), (2), (3)');
+  const afterFault = async (options, work) => {
+    const { proxy, db } = await behindProxy(options);
+    await Promise.all(Array.from({ length: 3 }, () => db.query('DO SLEEP(0.1)')));
+    await sleep(800);
+    proxy[fault]();
+    return (await work(db))[0];
+  };
+  const onConnection = (work) => async (db) => {
+    const connection = await mysql2Pool(db).promise().getConnection();
+    return work(connection).finally(() => connection.release());
+  };
+  const read = (target) => target.query('SELECT id FROM items WHERE id = 3');
+  const write = (id) => (target) => bump(target, id);
+
+  // All at once, each behind its own proxy, so that they share one pause.
+  const results = await Promise.all([
+    afterFault({ mode: readMode }, read),
+    afterFault({ mode: readMode }, onConnection(read)),
+    afterFault({}, write(1)),
+    afterFault({}, onConnection(write(2))),
+  ]);
+  expect(results).toMatchObject([[{ id: 3 }], [{ id: 3 }], { affectedRows: 1 }, { affectedRows: 1 }]);
+  expect(await t.rows('SELECT n FROM items ORDER BY id')).toEqual([{ n: 1 }, { n: 1 }, { n: 0 }]);
 });
 
 test('a proxy that hangs up on pipelining is detected, and gets one command at a time', async () => {

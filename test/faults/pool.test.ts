@@ -34,21 +34,25 @@ test('5,000 callers on a stuck pool are each rejected, and their memory is given
   const release = gate();
   const holder = withTransaction(() => insert(db, 1).then(() => release.opened));
   await eventually(() => db.snapshot().pool.held).toBe(1);
-  const references = [];
+  setFlagsFromString('--expose-gc');
+  const references = { routes: [], errors: [] };
+  const alive = (kind) => {
+    runInNewContext('gc')();
+    return references[kind].filter((reference) => reference.deref()).length;
+  };
   const codes = await Promise.all(
     times(5000, async () => {
-      const values = { id: 2 };
-      references.push(new WeakRef(values));
-      return (await failure(withTransaction(() => db.query('INSERT INTO items SET ?', values)))).code;
+      // The library copies a statement's values, but holds a waiting caller's request as it is.
+      const route = () => 'POST /orders';
+      references.routes.push(new WeakRef(route));
+      const error = await failure(withRequest({ route }, () => withTransaction(() => insert(db, 2))));
+      references.errors.push(new WeakRef(error));
+      return error.code;
     }),
   );
   expect(new Set(codes)).toEqual(new Set(['POOL_TIMEOUT']));
-  setFlagsFromString('--expose-gc');
   // V8's background compiler holds on to a closure while it works on it.
-  await eventually(() => {
-    runInNewContext('gc')();
-    return references.filter((reference) => reference.deref()).length;
-  }).toBe(0);
+  await eventually(() => ({ routes: alive('routes'), errors: alive('errors') })).toEqual({ routes: 0, errors: 0 });
   release.open();
   await holder;
   await expectRecovered(t, db);
@@ -105,10 +109,10 @@ describe('what a borrower leaves behind, the next one does not see', () => {
 
   test.each(LEAVINGS)('%s', async (sql) => {
     const db = t.open({ poolSize: 1, sessionVariables: { time_zone: '+01:00' } });
-    const [clean] = await db.query(STATE);
+    const [clean] = await db.withConnection(() => db.query(STATE));
     expect(clean[0].zone).toBe('+01:00');
     await withTransaction(() => db.query(sql));
-    expect((await db.query(STATE))[0]).toEqual(clean);
+    expect((await db.withConnection(() => db.query(STATE)))[0]).toEqual(clean);
     await db.withConnection(() => db.query(sql));
     expect((await withTransaction(() => db.query(STATE)))[0]).toEqual(clean);
   });
@@ -127,7 +131,7 @@ describe('what a borrower leaves behind, the next one does not see', () => {
     await t.rows('CREATE TABLE audited (id INT)');
     await t.rows('CREATE TRIGGER note BEFORE INSERT ON audited FOR EACH ROW SET @x = NEW.id');
     await db.query('INSERT INTO audited VALUES (7)');
-    expect((await db.query('SELECT @x AS x'))[0]).toEqual([{ x: null }]);
+    expect((await db.withConnection(() => db.query('SELECT @x AS x')))[0]).toEqual([{ x: null }]);
   });
 });
 

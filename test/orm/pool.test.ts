@@ -18,13 +18,13 @@ function open(options) {
 
 describe('a connection that is taken', () => {
   test('keeps one session, which is reset for the next borrower', async () => {
-    const { promised } = open({ poolSize: 1 });
+    const { db, promised } = open({ poolSize: 1 });
     const connection = await promised.getConnection();
     await connection.query('SET @mark = 1');
     const read = 'SELECT @mark IS NOT NULL AS marked, CONNECTION_ID() AS id';
     expect((await connection.execute(read))[0]).toEqual([{ marked: 1, id: connection.threadId }]);
     connection.release();
-    expect((await promised.query(read))[0]).toMatchObject([{ marked: 0 }]);
+    expect((await db.withConnection(() => promised.query(read)))[0]).toMatchObject([{ marked: 0 }]);
   });
 
   test('may be released straight after a SET or a BEGIN, in either style', async () => {
