@@ -9,6 +9,8 @@ export type Isolation = 'read committed' | undefined;
 export interface Client {
   readonly plain: Sql;
   transaction(work: (sql: Sql) => Promise<unknown>, isolation?: Isolation): PromiseLike<unknown>;
+  /** Wraps each run, as a service's middleware would. */
+  request?<T>(run: () => T): T;
   stream?(text: string): Readable | Promise<Readable>;
 }
 

@@ -33,6 +33,8 @@ const TRANSACTIONS: WorkloadName[] = [
   'A plain query and a transaction in turn',
 ];
 
+const SMALLEST: WorkloadName[] = ['A plain query', 'One statement', 'A plain query and a transaction in turn'];
+
 const loopback = (subjects: SubjectName[], ...workloads: WorkloadName[]): Suite => ({
   delayMs: 0,
   turnS: 0.2,
@@ -46,11 +48,11 @@ const large = (...args: Parameters<typeof loopback>): Suite => ({ ...loopback(..
 export const SUITES: Record<string, Suite[]> = {
   network: [{ delayMs: 2, turnS: 0.5, subjects: EVERYONE, workloads: TRANSACTIONS }],
   loopback: [loopback(EVERYONE, ...TRANSACTIONS.slice(0, 5), 'A plain query and a transaction in turn')],
-  plain: [
-    loopback(['txbound', 'mysql2'], 'A plain query'),
-    loopback(['txbound execute', 'mysql2 execute'], 'A plain query'),
-    large(['txbound', 'mysql2'], 'A result of 100,000 rows', 'An insert of 5 MB', 'A stream of 100,000 rows'),
+  overhead: [
+    loopback(['txbound', 'mysql2'], ...SMALLEST),
+    loopback(['txbound execute', 'mysql2 execute'], ...SMALLEST),
   ],
+  large: [large(['txbound', 'mysql2'], 'A result of 100,000 rows', 'An insert of 5 MB', 'A stream of 100,000 rows')],
   adapters: [
     ...(['Express', 'Nest'] as const).map((name) => loopback([`${name} on txbound`, name], 'One statement')),
     ...(['Kysely', 'Drizzle', 'Knex', 'TypeORM'] as const).flatMap((name) => [

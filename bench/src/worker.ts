@@ -13,7 +13,10 @@ async function main(name: SubjectName, url: string): Promise<void> {
   const answer = async (order: Order): Promise<void> => {
     if (order === 'usage') return void process.send?.(process.resourceUsage());
     const { run } = WORKLOADS[order.workload];
-    process.send?.(await drive((account) => run(subject as Client, account), order.load));
+    const client = subject as Client;
+    const once = (account: number) =>
+      client.request ? client.request(() => run(client, account)) : run(client, account);
+    process.send?.(await drive(once, order.load));
   };
   process.on('message', (order: Order) => void answer(order)).on('disconnect', () => process.exit());
   process.send?.({ url: 'url' in subject ? subject.url : undefined });

@@ -17,7 +17,7 @@ const chunksOf = (size) => TEXT.match(new RegExp(`.{1,${size}}`, 'g'));
 /** A database whose first COMMIT is refused. */
 async function failingOnce() {
   const proxy = await t.proxy();
-  proxy.inject(/^COMMIT/, { errno: 3101 });
+  proxy.inject(/^COMMIT/, { errno: 3100 });
   return t.open({ url: proxy.url });
 }
 

@@ -76,7 +76,7 @@ describe.each(VERSIONS)('%s', (_, express) => {
     });
 
     test.each([
-      ['refused', { errno: 3101 }, 'DATABASE_ERROR', []],
+      ['refused', { errno: 3100 }, 'DATABASE_ERROR', []],
       ['unanswered', 'lose-reply', 'COMMIT_UNKNOWN', [1]],
     ])('gives way to an error when COMMIT is %s', async (_, fault, code, ids) => {
       const proxy = await t.proxy();

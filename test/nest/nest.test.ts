@@ -130,7 +130,7 @@ describe.each(VERSIONS)('Nest %i', (major, nest) => {
       const proxy = await t.proxy();
       const server = await serve({ imports: [database({ url: proxy.url })], controllers: [Shop] });
       for (const [fault, code, ids] of [
-        [{ errno: 3101 }, 'DATABASE_ERROR', []],
+        [{ errno: 3100 }, 'DATABASE_ERROR', []],
         ['lose-reply', 'COMMIT_UNKNOWN', [1]],
       ]) {
         proxy.inject(/^COMMIT/, fault);

@@ -33,6 +33,10 @@ export function mark<T extends object>(target: T, key: string): T {
   return target;
 }
 
+export function isMarked(target: object, key: string): boolean {
+  return (Reflect as Partial<Metadata>).getOwnMetadata?.(key, target) === true;
+}
+
 /** A decorator's arguments in either convention: standard, or `experimentalDecorators`. */
 export type DecoratorArguments = [
   target: object,

@@ -28,14 +28,22 @@ export function hasCode(error: unknown, code: TxboundErrorCode): error is Txboun
   return error instanceof TxboundError && error.code === code;
 }
 
+/** Whether the server itself sent this error. The driver and the network have errors of their own. */
+export function isFromServer(error: unknown): error is Error & { errno: number } {
+  return error instanceof Error && 'sqlMessage' in error && Number((error as { errno?: unknown }).errno) > 0;
+}
+
 const DEEPEST_CAUSE = 8;
+
+/** TypeORM keeps the driver's error in `driverError`, and Sequelize in `parent` and `original`. */
+type Wrapper = Error & { driverError?: unknown; parent?: unknown; original?: unknown };
 
 /** An error and those that it wraps, outermost first: query builders and applications wrap the driver's. */
 export function chainOf(error: unknown): Error[] {
   const chain: Error[] = [];
-  // TypeORM keeps the driver's error under its own key.
-  for (let at = error; at instanceof Error; at = 'driverError' in at ? at.driverError : at.cause) {
-    if (chain.push(at) === DEEPEST_CAUSE) break;
+  for (let at = error; at instanceof Error && chain.push(at) < DEEPEST_CAUSE;) {
+    const { driverError, parent, original, cause } = at as Wrapper;
+    at = driverError ?? parent ?? original ?? cause;
   }
   return chain;
 }

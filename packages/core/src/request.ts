@@ -1,5 +1,13 @@
 import { z } from 'zod';
-import { backgroundFrame, currentFrame, freshFrame, ownFrame, runIn, type Frame, type Request } from './context.js';
+import {
+  backgroundFrame,
+  currentFrame,
+  freshFrame,
+  ownFrame,
+  runIn,
+  type Frame,
+  type Request,
+} from './context/frame.js';
 import { abortSignal, callback, parseOptions, requireFunction } from './options.js';
 
 export interface RequestOptions {
@@ -42,15 +50,15 @@ class NamedRequest implements Request {
 export function withRequest<T>(options: RequestOptions, fn: () => T): T {
   requireFunction(fn, 'withRequest');
   const request = new NamedRequest(parseOptions(schema, options, 'withRequest'));
-  const { sandbox, awaited } = ownFrame();
-  return start(freshFrame(request, sandbox, awaited), fn);
+  const frame = ownFrame();
+  return start(freshFrame(request, frame.source?.outside(frame), frame.awaited), fn);
 }
 
 /** Runs `fn` outside the current transaction, for background work that the transaction does not wait for. */
 export function detach<T>(fn: () => T): T {
   requireFunction(fn, 'detach');
   const frame = currentFrame();
-  return start(backgroundFrame(frame, frame.sandbox?.transaction.root), fn);
+  return start(backgroundFrame(frame, frame.source?.outside(undefined), frame.awaited), fn);
 }
 
 /** A lazy thenable would start wherever it is awaited, so it is started here, and a promise stands in for it. */

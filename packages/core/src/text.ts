@@ -9,3 +9,6 @@ export function printable(text: string): string {
 export function quoted(text: string): string {
   return `"${printable(text)}"`;
 }
+
+/** The name of work that has neither a `name` option nor a named function. */
+export const UNNAMED = '(unnamed)';

@@ -1,12 +1,8 @@
-import { withoutContext } from './context.js';
+import { withoutContext } from './context/frame.js';
 
 /** A timer that keeps no caller's context. There is none for an infinite delay. */
 export function after(delayMs: number, fn: () => void): NodeJS.Timeout | undefined {
   return delayMs === Infinity ? undefined : withoutContext(() => setTimeout(fn, Math.max(1, Math.ceil(delayMs))));
-}
-
-export function pause(delayMs: number): Promise<void> {
-  return new Promise((resolve) => after(delayMs, resolve));
 }
 
 /** Settles as `work` does, unless `late` gets there first: what that returns or throws is then the result. */

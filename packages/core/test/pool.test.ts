@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { FairShare } from '../src/pool/fair-share.js';
 import { Pool } from '../src/pool/pool.js';
 
 beforeEach(() => void vi.useFakeTimers());
@@ -47,6 +48,7 @@ test('slots are conserved, every waiter settles, and none is served twice', asyn
       acquireTimeoutMs: ACQUIRE_TIMEOUT_MS,
       lifetimeMs: 2000,
       idleTimeoutMs: 700,
+      admission: new FairShare(),
       isPermanent: () => false,
       async open(_signal, onLost) {
         await chancy();
@@ -56,7 +58,7 @@ test('slots are conserved, every waiter settles, and none is served twice', asyn
           refreshAfterMs: 300,
           onLost,
           refresh: () => chancy().then(() => resource.condition === 'dirty' && (resource.condition = 'clean')),
-          close: async () => void (live.delete(resource) || wrongs.push('closed twice')),
+          close: () => void (live.delete(resource) || wrongs.push('closed twice')),
         };
         live.add(resource);
         return resource;
@@ -79,8 +81,7 @@ test('slots are conserved, every waiter settles, and none is served twice', asyn
         const above = step.under === null ? undefined : pick(holders(), step.under);
         const borrower = {
           state: 'waiting',
-          share: String(step.route),
-          above: above ? [above] : [],
+          route: options.fairShare ? String(step.route) : '',
           suits: () => luck.next().value < 5,
           granted(resource) {
             if (!live.has(resource) || resource.condition !== 'clean') wrongs.push('unfit resource');
@@ -91,7 +92,7 @@ test('slots are conserved, every waiter settles, and none is served twice', asyn
           refused: () => settle(borrower, 'refused'),
         };
         borrowers.push(borrower);
-        pool.borrow(borrower);
+        pool.borrow(borrower, performance.now(), above && [above]);
       } else if (step.do === 'release' && borrowers.length > 0) {
         const borrower = pick(step.who % 3 && holders().length > 0 ? holders() : borrowers, step.who);
         if (borrower.state === 'holding' && borrower.resource.condition === 'clean')
@@ -99,7 +100,7 @@ test('slots are conserved, every waiter settles, and none is served twice', asyn
         release(borrower);
       } else if (step.do === 'lose' && live.size > 0) {
         Object.assign(pick([...live], step.who), { condition: 'spent' }).onLost();
-      } else if (step.do === 'retire') pool.retireAll();
+      } else if (step.do === 'retire') pool.slots.retireAll();
       else if (step.do === 'wait') await vi.advanceTimersByTimeAsync(step.ms);
 
       const { held, idle, preparing, waiting } = pool.counts;
@@ -111,7 +112,7 @@ test('slots are conserved, every waiter settles, and none is served twice', asyn
     await vi.advanceTimersByTimeAsync(ACQUIRE_TIMEOUT_MS);
     expect(borrowers.filter(({ state }) => state === 'waiting')).toEqual([]);
     holders().forEach(release);
-    await Promise.all([pool.close(), vi.advanceTimersByTimeAsync(200)]);
+    await Promise.all([pool.slots.close(), vi.advanceTimersByTimeAsync(200)]);
     expect({ live: live.size, timers: vi.getTimerCount(), wrongs }).toEqual({ live: 0, timers: 0, wrongs: [] });
   });
   await fc.assert(property, { seed: 4, numRuns: 300 });

@@ -1,7 +1,7 @@
 import type { ErrorRequestHandler, Request } from 'express';
 import { TxboundError } from 'txbound';
 import { z } from 'zod';
-import { callback, httpAnswerFor, parseOptions, printFailure, quoted } from '../../core/dist/internal.js';
+import { check, httpAnswerFor, text } from 'txbound/adapter';
 import { namesOf } from './request-context.js';
 
 export interface ErrorHandlerOptions {
@@ -9,14 +9,14 @@ export interface ErrorHandlerOptions {
   readonly onError?: ((error: unknown, req: Request) => void) | undefined;
 }
 
-const schema = z.strictObject({ onError: callback<NonNullable<ErrorHandlerOptions['onError']>>().optional() });
+const schema = z.strictObject({ onError: check.callback<NonNullable<ErrorHandlerOptions['onError']>>().optional() });
 
 /**
  * Answers the errors of txbound and of MySQL, with nothing of their messages: 503 and `Retry-After` where a busy
  * database committed none of the failed work, else 500. Any other error is passed on, and so is one that has a status.
  */
 export function errorHandler(options: ErrorHandlerOptions = {}): ErrorRequestHandler {
-  const { onError } = parseOptions(schema, options, 'errorHandler');
+  const { onError } = check.options(schema, options, 'errorHandler');
   return function errorHandler(error: unknown, req, res, next) {
     const answer = hasStatus(error) ? undefined : httpAnswerFor(error);
     if (!answer) return next(error);
@@ -26,7 +26,7 @@ export function errorHandler(options: ErrorHandlerOptions = {}): ErrorRequestHan
 
     if (onError) onError(error, req);
     else if (answer.status === 500 && !isAbort(error)) {
-      printFailure(`Request ${quoted(namesOf(req).requestId!)} failed.`, error);
+      text.printFailure(`Request ${text.quoted(namesOf(req).requestId!)} failed.`, error);
     }
   };
 }

@@ -1,30 +1,16 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { NextFunction, Request, RequestHandler, Response } from 'express';
-import { TxboundError, withRequest, type TransactionOptions } from 'txbound';
-import {
-  after,
-  currentFrame,
-  enterScope,
-  openTransactions,
-  ownFrame,
-  type CallSite,
-  type Plan,
-  type Scope,
-  type Transaction,
-} from '../../core/dist/internal.js';
+import { afterCommit, TxboundError, withRequest } from 'txbound';
+import { currentContext, type Boundary, type Context, type Scope, type Transaction } from 'txbound/adapter';
 import { HeldResponse } from './held-response.js';
 import { muteLateOutput } from './late-output.js';
 import { namesOf } from './request-context.js';
 import { ResponseWaiters } from './response-waiters.js';
 
 /** What every request to one wrapped handler shares. */
-export interface Endpoint {
+export interface Endpoint extends Boundary {
   readonly handler: RequestHandler;
-  /** Empty for an anonymous handler, whose transactions take the route's name. */
-  readonly name: string;
-  readonly options: TransactionOptions;
   readonly commitOn: (status: number) => boolean;
-  readonly callSite: CallSite;
 }
 
 /** `ending`: the commit or rollback is under way. `released`: the response is the handler's. `failed`: it is not. */
@@ -47,13 +33,14 @@ export class Exchange {
   readonly #next: NextFunction;
   /** `sendFile`, `render` and `format` report their errors to this one. */
   readonly #routerNext: Request['next'];
-  readonly #request = currentFrame().request;
+  readonly #request = currentContext().request;
   /** Output and `next` run here, so that later middleware and `finish` listeners do not inherit the transaction. */
   readonly #outside = new AsyncResource('txbound.express');
   readonly #response: HeldResponse;
   readonly #waiters: ResponseWaiters;
 
   #phase: Phase = 'open';
+  #inside!: Context;
   #transaction!: Transaction;
   #commit!: () => void;
   #rollBack!: (error: unknown) => void;
@@ -67,7 +54,7 @@ export class Exchange {
   /** The exchange whose handler is calling, if it is at work on `res`. */
   static runningOn(res: Marked): Exchange | undefined {
     const exchange = res[EXCHANGE];
-    return exchange && exchange.#transaction === ownFrame().scope?.transaction ? exchange : undefined;
+    return exchange && exchange.#transaction === currentContext(true).scope?.transaction ? exchange : undefined;
   }
 
   constructor(endpoint: Endpoint, req: Request, res: Response, next: NextFunction) {
@@ -84,7 +71,7 @@ export class Exchange {
   }
 
   run(): void {
-    enterScope(this.#planOf(this.#endpoint), () => this.#work()).then(
+    this.#enter(this.#endpoint, () => this.#work()).then(
       () => this.#release(true),
       (error: unknown) => (error instanceof ErrorStatus ? this.#release(false) : this.#fail(error)),
     );
@@ -93,18 +80,20 @@ export class Exchange {
   /** Runs a wrapped handler that this one has called. In a transaction of its own it could wait for this one's locks. */
   async join(endpoint: Endpoint, next: NextFunction): Promise<void> {
     try {
-      await enterScope(this.#planOf(endpoint), () => endpoint.handler(this.#req, this.#res, next));
+      await this.#enter(endpoint, () => endpoint.handler(this.#req, this.#res, next));
     } catch (error) {
       next(error);
     }
   }
 
-  #planOf({ name, options, callSite }: Endpoint): Plan {
-    return { name: name || this.#request!.route!, options, callSite };
+  /** An anonymous handler's transactions take the route's name. */
+  #enter({ run, handler }: Endpoint, work: () => unknown): Promise<unknown> {
+    return run(handler.name || this.#request!.route!, work);
   }
 
   async #work(): Promise<void> {
-    this.#transaction = currentFrame().scope!.transaction;
+    this.#inside = currentContext();
+    this.#transaction = this.#inside.scope!.transaction;
     this.#res[EXCHANGE] = this;
     await new Promise<void>((resolve, reject) => {
       this.#commit = resolve;
@@ -141,11 +130,12 @@ export class Exchange {
   }
 
   #heardOutput(): void {
-    const frame = ownFrame();
+    const context = currentContext(true);
     const reportsSuccess = this.#response.status! < 400 && !this.#endpoint.options.readOnly;
-    if (!this.#answeredIn && reportsSuccess && openTransactions(frame).includes(this.#transaction)) {
-      this.#answeredIn = frame.scope;
-      this.#transaction.announcements++;
+    if (!this.#answeredIn && reportsSuccess && context.transactions.includes(this.#transaction)) {
+      this.#answeredIn = context.scope;
+      // Like a hook, the response reports work. With one registered, a query builder's rollback cannot undo that unseen.
+      this.#inside.run(() => afterCommit(() => undefined));
     }
     this.#advance();
   }
@@ -187,15 +177,15 @@ export class Exchange {
   /** A handler that has a statement running is not waiting for its response yet, and may settle without it. */
   readonly #commitOnceIdle = (): void => {
     if (this.#phase !== 'open') return;
-    const { root, lastStream } = this.#transaction;
-    if (root.busy && !lastStream?.readable) after(1, this.#commitOnceIdle);
+    const { root, lease } = this.#transaction;
+    if (root.busy && !lease?.lastStream?.readable) setTimeout(this.#commitOnceIdle, 1);
     else this.#commitNow();
   };
 
   /** For a handler that cannot go on until its output does. */
   #commitNow(): void {
     const transaction = this.#transaction;
-    if (transaction.lastStream?.readable) {
+    if (transaction.lease?.lastStream?.readable) {
       const message =
         `${transaction} must commit before the first byte of its response, and db.stream() was still being read. ` +
         'Only a handler with { readOnly: true } may pipe rows to the response.';

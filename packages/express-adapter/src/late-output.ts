@@ -1,5 +1,5 @@
 import type { ServerResponse } from 'node:http';
-import { ownFrame, type Frame } from '../../core/dist/internal.js';
+import { currentContext, type Context } from 'txbound/adapter';
 import { dropOutput, OUTPUT_METHODS } from './held-response.js';
 
 const HEADER_METHODS = ['setHeader', 'setHeaders', 'appendHeader', 'removeHeader', 'writeHead'];
@@ -12,9 +12,9 @@ const METHODS = new Set([...HEADER_METHODS, ...OUTPUT_METHODS, 'destroy']);
  * A callback can lose its context. Such calls are harmless once the error has been sent, and before that, if the
  * handler `mayStillAnswer`, they cannot make the status a success.
  */
-export function muteLateOutput(res: ServerResponse, handler: Frame['request'], mayStillAnswer: boolean): void {
-  const errorMiddleware = ownFrame().request;
-  const isFrom = (request: Frame['request']): boolean => ownFrame().request === request;
+export function muteLateOutput(res: ServerResponse, handler: Context['request'], mayStillAnswer: boolean): void {
+  const errorMiddleware = currentContext(true).request;
+  const isFrom = (request: Context['request']): boolean => currentContext(true).request === request;
 
   let status = mayStillAnswer && !res.headersSent ? 500 : res.statusCode;
   Object.defineProperty(res, 'statusCode', {

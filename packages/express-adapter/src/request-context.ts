@@ -1,6 +1,6 @@
 import type { Request, RequestHandler } from 'express';
 import { withRequest, type RequestOptions } from 'txbound';
-import { requestIdOf } from '../../core/dist/internal.js';
+import { requestIdOf } from 'txbound/adapter';
 import { useHashTables } from './hash-tables.js';
 import { routeName } from './route-name.js';
 

@@ -1,6 +1,6 @@
 import type { Request, RequestHandler } from 'express';
 import { withRequest, type TransactionOptions } from 'txbound';
-import { CallSite, invalid, parseTransactionOptions, requireFunction } from '../../core/dist/internal.js';
+import { boundary, check } from 'txbound/adapter';
 import { Exchange, type Endpoint } from './exchange.js';
 import { useHashTables } from './hash-tables.js';
 import { namesOf } from './request-context.js';
@@ -32,18 +32,19 @@ export function transactional<
   options?: TransactionalOptions,
 ): RequestHandler<Params, ResBody, ReqBody, Query, Locals>;
 export function transactional(handler: RequestHandler, given: TransactionalOptions = {}): RequestHandler {
-  requireFunction(handler, 'transactional');
-  if (handler.length > 3) throw invalid('transactional', 'it wraps request handlers, not error middleware');
-  if (typeof given !== 'object' || given === null) throw invalid('transactional', 'expected one handler and options');
+  check.function(handler, 'transactional');
+  if (handler.length > 3) throw check.invalid('transactional', 'it wraps request handlers, not error middleware');
+  if (typeof given !== 'object' || given === null)
+    throw check.invalid('transactional', 'expected one handler and options');
   const { commitOn = (status) => status < 400, ...rest } = given;
-  if (typeof commitOn !== 'function') throw invalid('transactional', '"commitOn": expected a function');
-  const options = parseTransactionOptions(rest, 'transactional');
+  if (typeof commitOn !== 'function') throw check.invalid('transactional', '"commitOn": expected a function');
+  const scope = boundary(rest, transactional);
   for (const key of ['retries', 'propagation'] as const) {
-    if (options[key]) throw invalid('transactional', `"${key}" is refused, because ${REFUSED_OPTIONS[key]}`);
+    if (scope.options[key])
+      throw check.invalid('transactional', `"${key}" is refused, because ${REFUSED_OPTIONS[key]}`);
   }
 
-  const name = options.name ?? handler.name;
-  const endpoint: Endpoint = { handler, name, options, commitOn, callSite: new CallSite(transactional) };
+  const endpoint: Endpoint = { ...scope, handler, commitOn };
   return function transactional(req, res, next) {
     const running = Exchange.runningOn(res);
     if (running) return running.join(endpoint, next);

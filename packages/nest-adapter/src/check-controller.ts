@@ -1,7 +1,7 @@
 import { ROUTE_ARGS_METADATA, SSE_METADATA } from '@nestjs/common/constants.js';
 import { RouteParamtypes } from '@nestjs/common/enums/route-paramtypes.enum.js';
 import { MetadataScanner } from '@nestjs/core';
-import { invalid, TRANSACTIONAL } from '../../core/dist/internal.js';
+import { check, isTransactional } from 'txbound/adapter';
 
 const ANSWERS_BY_ITSELF = new Map([
   [RouteParamtypes.RESPONSE, '@Res()'],
@@ -15,10 +15,10 @@ const ANSWERS_BY_ITSELF = new Map([
 export function checkController(controller: { name: string; prototype: Record<string, object> }): void {
   for (const key of new MetadataScanner().getAllMethodNames(controller.prototype)) {
     const method = controller.prototype[key]!;
-    if (!Reflect.getMetadata(TRANSACTIONAL, method)) continue;
+    if (!isTransactional(method)) continue;
     const culprit = Reflect.getMetadata(SSE_METADATA, method) ? '@Sse()' : responseParameter(controller, key);
     if (!culprit) continue;
-    throw invalid(
+    throw check.invalid(
       '@Transactional',
       `${controller.name}.${key} uses ${culprit}, so it could answer before its transaction has committed. Move the ` +
         'database work to a @Transactional() method of a provider, and answer after awaiting that',

@@ -1,7 +1,7 @@
 import type { InjectionToken, Type } from '@nestjs/common';
 import type { ModulesContainer } from '@nestjs/core';
 import type { Module } from '@nestjs/core/injector/module.js';
-import { invalid } from '../../core/dist/internal.js';
+import { check } from 'txbound/adapter';
 
 /**
  * Refuses a module that imports the `guard` of `token` and would get another provider. Nest takes the first import that
@@ -13,7 +13,7 @@ export function checkImports(modules: ModulesContainer, token: InjectionToken, g
     const imports = [...module.imports].filter(({ isGlobal }) => !isGlobal);
     const [first, ...rest] = exportersOf(token, imports, new Set());
     if (!first || first.metatype === guard || !rest.some(({ metatype }) => metatype === guard)) continue;
-    throw invalid(
+    throw check.invalid(
       guard.name,
       `${module.name} would get the unguarded provider of ${first.name}. Import that only through ${guard.name}.register()`,
     );

@@ -1,8 +1,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { AbstractHttpAdapter } from '@nestjs/core';
 import { withRequest } from 'txbound';
-import { requestIdOf } from '../../core/dist/internal.js';
-import { requestContext } from '../../express-adapter/dist/index.js';
+import { requestIdOf } from 'txbound/adapter';
+import { requestContext } from 'txbound/express';
 import { refuseEarlyAnswer } from './early-answer.js';
 
 interface FastifyRequest extends Pick<IncomingMessage, 'method' | 'headers'> {

@@ -2,7 +2,7 @@ import type { ServerResponse } from 'node:http';
 import { Catch, HttpException, Logger, type ArgumentsHost, type ExceptionFilter } from '@nestjs/common';
 import { BaseExceptionFilter, type HttpAdapterHost } from '@nestjs/core';
 import { throwError } from 'rxjs';
-import { httpAnswerFor } from '../../core/dist/internal.js';
+import { httpAnswerFor } from 'txbound/adapter';
 
 /** Nest picks a filter with `instanceof`, and these errors share no class: they may be MySQL's, or wrapped in any other. */
 class DatabaseFailure {

@@ -1,5 +1,5 @@
 export { SlowDependency, Transactional } from 'txbound';
-export { httpAnswerFor, type HttpAnswer } from '../../core/dist/internal.js';
+export { httpAnswerFor, type HttpAnswer } from 'txbound/adapter';
 export { SlowDependencyModule, type SlowDependencyModuleOptions } from './slow-dependency-module.js';
 export { getDatabaseToken, InjectDatabase } from './tokens.js';
 export { TxboundModule, type TxboundModuleAsyncOptions, type TxboundModuleOptions } from './txbound-module.js';

@@ -1,6 +1,6 @@
 import { Inject, Module, type NestModule, type OnModuleInit } from '@nestjs/common';
 import { ApplicationConfig, DiscoveryModule, DiscoveryService, HttpAdapterHost } from '@nestjs/core';
-import { invalid, quoted } from '../../core/dist/internal.js';
+import { check, text } from 'txbound/adapter';
 import { checkController } from './check-controller.js';
 import { checkDataSource } from './check-data-source.js';
 import { enterRequests } from './enter-requests.js';
@@ -12,7 +12,10 @@ export class DatabaseNames {
 
   claim(name: string): void {
     if (this.#taken.has(name)) {
-      throw invalid('TxboundModule', `two databases are named ${quoted(name)}. Import it once, or give each a "name"`);
+      throw check.invalid(
+        'TxboundModule',
+        `two databases are named ${text.quoted(name)}. Import it once, or give each a "name"`,
+      );
     }
     this.#taken.add(name);
   }

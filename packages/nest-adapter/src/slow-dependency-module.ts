@@ -2,7 +2,7 @@ import { Module, type DynamicModule, type InjectionToken, type OnModuleInit } fr
 import { ModulesContainer } from '@nestjs/core';
 import { slowDependency, type SlowDependencyOptions } from 'txbound';
 import { z } from 'zod';
-import { label, parseOptions } from '../../core/dist/internal.js';
+import { check } from 'txbound/adapter';
 import { checkImports } from './check-imports.js';
 
 export interface SlowDependencyModuleOptions extends SlowDependencyOptions {
@@ -15,7 +15,7 @@ export interface SlowDependencyModuleOptions extends SlowDependencyOptions {
 }
 
 const schema = z.looseObject({
-  name: label,
+  name: check.label,
   provide: z.custom<InjectionToken>(Boolean, "expected a provider's class or token"),
   imports: z.array(z.any()),
 });
@@ -39,7 +39,7 @@ class OriginalModule {}
 export class SlowDependencyModule {
   /** Exports a guarded stand-in under the provider's own token. */
   static register(options: SlowDependencyModuleOptions): DynamicModule {
-    const { name, provide, imports, ...guard } = parseOptions(schema, options, 'SlowDependencyModule');
+    const { name, provide, imports, ...guard } = check.options(schema, options, 'SlowDependencyModule');
     const original: DynamicModule = {
       module: OriginalModule,
       imports,
@@ -47,7 +47,7 @@ export class SlowDependencyModule {
       exports: [ORIGINAL],
     };
     const useFactory = (target: object): object => withoutLifecycle(slowDependency(name, target, guard));
-    const check = (modules: ModulesContainer): OnModuleInit => ({
+    const checkModules = (modules: ModulesContainer): OnModuleInit => ({
       onModuleInit: () => checkImports(modules, provide, SlowDependencyModule),
     });
     return {
@@ -55,7 +55,7 @@ export class SlowDependencyModule {
       imports: [original],
       providers: [
         { provide, inject: [ORIGINAL], useFactory },
-        { provide: CHECK, inject: [ModulesContainer], useFactory: check },
+        { provide: CHECK, inject: [ModulesContainer], useFactory: checkModules },
       ],
       exports: [provide],
     };

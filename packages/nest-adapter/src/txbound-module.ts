@@ -1,7 +1,7 @@
 import { Module, type DynamicModule, type FactoryProvider, type OnApplicationShutdown } from '@nestjs/common';
 import { createDatabase, type Database, type DatabaseOptions } from 'txbound';
 import { z } from 'zod';
-import { callback, duration, invalid, label, parseOptions, quoted } from '../../core/dist/internal.js';
+import { check, text } from 'txbound/adapter';
 import { DatabaseNames, SharedModule } from './shared-module.js';
 import { DEFAULT_NAME, getDatabaseToken } from './tokens.js';
 
@@ -19,13 +19,13 @@ export interface TxboundModuleAsyncOptions {
 }
 
 const asyncSchema = z.strictObject({
-  name: label.default(DEFAULT_NAME),
+  name: check.label.default(DEFAULT_NAME),
   imports: z.array(z.any()).default([]),
   inject: z.array(z.any()).default([]),
-  useFactory: callback<TxboundModuleAsyncOptions['useFactory']>(),
+  useFactory: check.callback<TxboundModuleAsyncOptions['useFactory']>(),
 });
 // The other keys are for `createDatabase` to check.
-const schema = z.looseObject({ name: label.optional(), graceMs: duration(0).optional() });
+const schema = z.looseObject({ name: check.label.optional(), graceMs: check.duration(0).optional() });
 
 /** Keeps a database open until the server has answered its last request, which the earlier hooks do not wait for. */
 class OpenDatabase implements OnApplicationShutdown {
@@ -33,11 +33,11 @@ class OpenDatabase implements OnApplicationShutdown {
   readonly #graceMs: number | undefined;
 
   constructor(name: string, given: TxboundModuleOptions) {
-    const { graceMs, ...options } = parseOptions(schema, given, 'TxboundModule');
+    const { graceMs, ...options } = check.options(schema, given, 'TxboundModule');
     if ((options.name ?? name) !== name) {
-      throw invalid(
+      throw check.invalid(
         'TxboundModule',
-        `the factory of database ${quoted(name)} returned another name. Put "name" beside useFactory`,
+        `the factory of database ${text.quoted(name)} returned another name. Put "name" beside useFactory`,
       );
     }
     this.database = createDatabase({ ...options, name });
@@ -57,7 +57,7 @@ export class TxboundModule {
   }
 
   static forRootAsync(options: TxboundModuleAsyncOptions): DynamicModule {
-    const { name, imports, inject, useFactory } = parseOptions(asyncSchema, options, 'TxboundModule');
+    const { name, imports, inject, useFactory } = check.options(asyncSchema, options, 'TxboundModule');
     const token = getDatabaseToken(name);
     const open = async (names: DatabaseNames, ...dependencies: unknown[]): Promise<OpenDatabase> => {
       names.claim(name);

@@ -1,5 +1,5 @@
 import { Transform } from 'node:stream';
-import { RowStream } from '../../core/dist/internal.js';
+import { RowStream } from 'txbound/adapter';
 import type { Handle } from './handle.js';
 import { answer, CallbackClient, PromiseClient, type Callback } from './queryable.js';
 import type { Result } from './sender.js';

@@ -1,9 +1,5 @@
 import type { Isolation } from 'txbound';
-import { Lexer, type Characteristics } from '../../core/dist/internal.js';
-
-export interface Settings extends Characteristics {
-  readonly isolation?: Isolation | undefined;
-}
+import type { Settings, Statement } from 'txbound/adapter';
 
 /** The transaction control that libraries send. */
 export type Control =
@@ -27,8 +23,8 @@ const END = /^(COMMIT|ROLLBACK)(?: WORK)?(?: AND NO CHAIN)?(?: NO RELEASE)?$/;
 const SAVEPOINT = /^(?:(RELEASE SAVEPOINT|SAVEPOINT)|ROLLBACK(?: WORK)? TO(?: SAVEPOINT)?) (?:`(.+)`|([^ ]+))$/s;
 
 /** Undefined for anything else, including the forms of control that no library sends (`COMMIT AND CHAIN`, `XA`). */
-export function controlOf(sql: string): Control | undefined {
-  const text = canonical(sql);
+export function controlOf(statement: Statement): Control | undefined {
+  const text = canonical(statement);
   if (BEGIN.test(text)) return { is: 'begin', settings: settingsOf(text) };
   const end = END.exec(text);
   if (end) return { is: end[1] === 'COMMIT' ? 'commit' : 'rollback' };
@@ -39,12 +35,11 @@ export function controlOf(sql: string): Control | undefined {
 }
 
 /** The tokens in upper case with one space between them, without comments, commas and closing semicolons. */
-function canonical(sql: string): string {
-  const lexer = new Lexer(sql, { backslashEscapes: true, runs: () => true });
+function canonical(statement: Statement): string {
   const tokens: string[] = [];
-  for (let token = lexer.next(); token !== undefined; token = lexer.next()) {
+  for (const token of statement.tokens()) {
     if (tokens.length === MOST_TOKENS) return '';
-    if (token !== ',') tokens.push(token || lexer.text.toUpperCase());
+    if (token !== ',') tokens.push(token);
   }
   while (tokens.at(-1) === ';') tokens.pop();
   return tokens.join(' ');

@@ -1,23 +1,22 @@
 import { TxboundError } from 'txbound';
 import {
-  acceptingScope,
-  checkJoin,
-  copyOf,
-  currentFrame,
-  Effect,
-  Pin,
-  Statement,
-  type Frame,
-} from '../../core/dist/internal.js';
+  copyValues,
+  currentContext,
+  describeSql,
+  type Context,
+  type ReservedSession,
+  type RowStream,
+  type Settings,
+  type Statement,
+} from 'txbound/adapter';
 import { Backlog } from './backlog.js';
-import { Checkout, deepCallSite } from './checkout.js';
-import { controlOf, type Control, type Settings } from './control.js';
+import { controlOf, type Control } from './control.js';
 import { JoinedTransaction } from './joined-transaction.js';
 import { anew, transactionEnded, type LibraryTransaction } from './library-transaction.js';
 import { LoneStatement } from './lone-statement.js';
 import { OwnTransaction } from './own-transaction.js';
 import type { Call, Result, Sender } from './sender.js';
-import { avoidOccupiedPin, occupy } from './shared-pins.js';
+import { avoidOccupied, occupy } from './occupied-sessions.js';
 
 /**
  * What `getConnection` lends. Taken inside a transaction it holds nothing, and outside one it pins a connection. It
@@ -28,10 +27,12 @@ export class Handle {
   blamesFirstStatement = false;
 
   readonly #sender: Sender;
-  /** The frame in which it was taken. */
-  readonly #home: Frame;
-  /** Its own checkout, or the pin of `withConnection`. Undefined if it was taken inside a transaction. */
-  #pin: Pin | undefined;
+  /** The context in which it was taken. */
+  readonly #home: Context;
+  /** Undefined if it was taken inside a transaction. */
+  #session: ReservedSession | undefined;
+  /** False where the session is that of `withConnection`. */
+  readonly #ownsSession: boolean;
   readonly #backlog = new Backlog();
   /** Why it takes no more work: `released`, or the error that its connection was taken away with. */
   #end: 'released' | Error | undefined;
@@ -48,31 +49,32 @@ export class Handle {
   /** `entry` is the method that the library called. */
   static take(sender: Sender, entry: (...args: never[]) => unknown): Promise<Handle> {
     return new Promise((resolve, reject) => {
-      const caller = currentFrame();
-      if (isInside(caller)) return resolve(new Handle(sender, caller, undefined));
-      const frame = avoidOccupiedPin(caller, sender);
-      const shared = Pin.pinFor(frame, sender.lending);
-      if (shared) return resolve(new Handle(sender, frame, shared));
+      const caller = currentContext();
+      if (caller.joins) return resolve(new Handle(sender, caller, undefined, false));
+      const context = avoidOccupied(caller, sender);
+      const shared = sender.attachment.reservedIn(context);
+      if (shared) return resolve(new Handle(sender, context, shared, false));
 
-      const checkout = new Checkout(sender, frame, entry);
-      const handle = new Handle(sender, frame, checkout);
+      const session = sender.attachment.reserve(context, entry);
+      const handle = new Handle(sender, context, session, true);
       const takenAway = (error: Error): void => {
         handle.#end ??= error;
         handle.#inTurn(() => handle.#transaction?.abandon(error));
         reject(error);
       };
-      checkout.hold(() => resolve(handle), takenAway);
+      session.hold({ granted: () => resolve(handle), failed: takenAway });
     });
   }
 
-  private constructor(sender: Sender, home: Frame, pin: Pin | undefined) {
+  private constructor(sender: Sender, home: Context, session: ReservedSession | undefined, ownsSession: boolean) {
     this.#sender = sender;
     this.#home = home;
-    this.#pin = pin;
+    this.#session = session;
+    this.#ownsSession = ownsSession;
   }
 
   get threadId(): number | undefined {
-    return this.#end ? undefined : (this.#pin ?? this.#home.scope?.transaction.info)?.threadId;
+    return this.#end ? undefined : (this.#session?.lease ?? this.#home.scope?.transaction.info)?.threadId;
   }
 
   /** Whether it is live and has been given nothing to run. */
@@ -83,8 +85,8 @@ export class Handle {
   run(call: Call): Promise<Result> {
     try {
       const text = typeof call.sql === 'string' ? call.sql : call.sql?.sql;
-      const statement = Statement.of(typeof text === 'string' ? text : '');
-      const control = statement.has(Effect.EndsTransaction) ? controlOf(text) : undefined;
+      const statement = describeSql(typeof text === 'string' ? text : '');
+      const control = statement.endsTransaction ? controlOf(statement) : undefined;
       // A ROLLBACK that failed would take the place of the error that led to it.
       if (this.#end instanceof Error && control?.is.startsWith('rollback')) return Promise.resolve(done());
       if (this.#end) throw this.#end === 'released' ? new TxboundError('TX_CLOSED', RELEASED) : anew(this.#end);
@@ -95,7 +97,7 @@ export class Handle {
       // It belongs to the transaction that is rolling back, and must not run outside that.
       if (this.#rollingBack && !control) throw transactionEnded();
       if (control?.is === 'begin') this.#rollingBack = false;
-      const kept = { ...call, values: copyOf(call.values) };
+      const kept = { ...call, values: copyValues(statement.sql, call.values, call.via === 'execute') };
       return this.#backlog.defer(() => this.#dispatch(kept, statement, control));
     } catch (error) {
       return Promise.reject(error);
@@ -111,9 +113,9 @@ export class Handle {
     this.#end = 'released';
     this.#inTurn(() => {
       this.#transaction?.abandon(new TxboundError('TX_CLOSED', RELEASED_OPEN));
-      if (this.#pin instanceof Checkout) this.#pin.release();
+      if (this.#ownsSession) this.#session?.release();
       // Kysely keeps each connection in a WeakMap, which carries whatever it holds into the old generation.
-      this.#pin = this.#transaction = undefined;
+      this.#session = this.#transaction = undefined;
     });
     this.#lone?.checkRelease();
   }
@@ -121,10 +123,10 @@ export class Handle {
   /** Like `release`, but stops what is running on a connection of its own. */
   destroy(): void {
     if (this.#end) return;
-    const pin = this.#pin;
+    const session = this.#session;
     this.#lone = undefined;
     this.release();
-    if (pin instanceof Checkout) pin.interrupt(new TxboundError('TX_ABORTED', DESTROYED));
+    if (this.#ownsSession) session?.interrupt(new TxboundError('TX_ABORTED', DESTROYED));
   }
 
   #inTurn(step: () => void): void {
@@ -135,9 +137,9 @@ export class Handle {
   #dispatchFirst(call: Call, statement: Statement, control: Control | undefined): Promise<Result> {
     this.#used = true;
     const result = this.#dispatch(call, statement, control);
-    // A shared pin keeps its session, but a transaction and its settings belong to the handle.
-    const isOurs = this.#pin instanceof Checkout || control?.is === 'begin' || control?.is === 'configure';
-    const lastsUntilRelease = statement.has(Effect.SessionOnly) && isOurs && !isInside(currentFrame());
+    // A shared session stays, but a transaction and its settings belong to the handle.
+    const isOurs = this.#ownsSession || control?.is === 'begin' || control?.is === 'configure';
+    const lastsUntilRelease = statement.onlyChangesSession && isOurs && !currentContext().joins;
     if (lastsUntilRelease && typeof call.via === 'string') this.#lone = new LoneStatement(statement, result);
     return result;
   }
@@ -162,44 +164,46 @@ export class Handle {
         if (this.#latest === 'nothing') throw nothingToEnd(statement);
         break;
       default:
-        if (transaction) return transaction.control(control, this.#frameFor(currentFrame())).then(done);
+        if (transaction) return transaction.control(control, this.#contextFor(currentContext())).then(done);
     }
     return this.#send(call, statement);
   }
 
   #send(call: Call, statement: Statement): Promise<Result> {
-    const caller = currentFrame();
-    const frame = this.#frameFor(caller);
+    const caller = currentContext();
+    const context = this.#contextFor(caller);
     const transaction = this.#transaction;
     const next = this.#next;
-    const pin = this.#pin;
+    const session = this.#session;
     if (transaction instanceof OwnTransaction && commitsImplicitly(statement)) {
       // As on the server: what came before is committed, and what follows autocommits.
       return this.#backlog.holdFor(this.#commit(transaction).then(() => this.#send(call, statement)));
     }
-    if (pin && statement.has(Effect.Dirties) && !isInside(caller)) this.#hasSessionState = true;
-    if (this.blamesFirstStatement && pin?.sharedCallSite) pin.sharedCallSite.fallback ??= deepCallSite(this.run);
-    if (transaction) return transaction.send(frame, call);
+    if (session && statement.changesSession && !caller.joins) this.#hasSessionState = true;
+    if (this.blamesFirstStatement && this.#ownsSession && session) this.#sender.attachment.blame(session, this.run);
+    if (transaction) return transaction.send(context, call);
     if (next) {
       // With no BEGIN, a SET TRANSACTION is meant for this statement.
       this.#next = undefined;
-      return this.#backlog.holdFor(this.#sender.send(frame, next.call).then(() => this.#send(call, statement)));
+      return this.#backlog.holdFor(this.#sender.send(context, next.call).then(() => this.#send(call, statement)));
     }
     this.#latest = 'statement';
-    const result = this.#sender.send(frame, call);
-    if (typeof call.via === 'object' && pin instanceof Checkout) pin.renewAtEachRow(call.via);
+    const result = this.#sender.send(context, call);
+    if (typeof call.via === 'object' && this.#ownsSession && session) renewAtEachRow(session, call.via);
     return result;
   }
 
   /** Where a statement or a BEGIN from `caller` belongs. Only a handle taken outside transactions can autocommit. */
-  #frameFor(caller: Frame): Frame {
+  #contextFor(caller: Context): Context {
     const transaction = this.#transaction;
-    if (!isInside(caller)) {
-      if (transaction) return transaction.frame;
-      return this.#pin ? { ...caller, pins: [this.#pin] } : this.#home;
+    const { attachment } = this.#sender;
+    if (!caller.joins) {
+      if (transaction) return transaction.context;
+      return this.#session ? attachment.on(this.#session, caller) : this.#home;
     }
-    if (transaction && !isSameTransaction(caller, transaction.frame)) throw cannotJoin('has a transaction of its own');
-    if (this.#hasSessionState && Pin.pinFor(caller, this.#sender.lending) !== this.#pin) {
+    if (transaction && !isSameTransaction(caller, transaction.context))
+      throw cannotJoin('has a transaction of its own');
+    if (this.#hasSessionState && attachment.reservedIn(caller) !== this.#session) {
       throw cannotJoin('has session state that the transaction would not see');
     }
     return caller;
@@ -212,16 +216,14 @@ export class Handle {
     this.#latest = 'begin';
 
     const sender = this.#sender;
-    const frame = this.#frameFor(currentFrame());
-    const scope = acceptingScope(frame, sender.lending);
+    const context = this.#contextFor(currentContext());
+    const scope = sender.attachment.join(context, options);
     if (scope) {
-      if (frame.scope) checkJoin({ name: sender.name, options }, frame.scope.owner);
-      this.#transaction = new JoinedTransaction(sender, frame, scope);
+      this.#transaction = new JoinedTransaction(sender, context, scope);
     } else {
-      const pin = this.#pin as Pin;
-      const callSite = pin.sharedCallSite ?? deepCallSite(this.run);
-      const own = (this.#transaction = new OwnTransaction(sender, frame, { name: sender.name, options, callSite }));
-      if (!(pin instanceof Checkout)) occupy(pin, own.settled);
+      const own = new OwnTransaction(sender, sender.attachment.begin(context, options, this.run), options);
+      this.#transaction = own;
+      if (this.#session && !this.#ownsSession) occupy(this.#session, own.settled);
     }
     await this.#transaction.begin();
     return done();
@@ -250,16 +252,21 @@ const ALREADY_OPEN =
   'This connection has a transaction open, which a second BEGIN would commit, so it was not sent. Await each ' +
   'transaction before the next, or give each a connection of its own.';
 
-function isInside({ scope, sandbox }: Frame): boolean {
-  return scope !== undefined || sandbox !== undefined;
+/** As for any stream, the age limit then applies between rows. */
+function renewAtEachRow(session: ReservedSession, rows: RowStream): void {
+  const { onProgress } = rows;
+  rows.onProgress = () => {
+    onProgress?.();
+    session.renew();
+  };
 }
 
-function isSameTransaction(one: Frame, other: Frame): boolean {
+function isSameTransaction(one: Context, other: Context): boolean {
   return one.scope?.transaction === other.scope?.transaction;
 }
 
 function commitsImplicitly(statement: Statement): boolean {
-  return statement.isDdl || (statement.has(Effect.EndsTransaction) && statement.operation === 'LOCK');
+  return statement.isDdl || (statement.endsTransaction && statement.operation === 'LOCK');
 }
 
 /** What the server answers to transaction control. */
@@ -276,7 +283,7 @@ function nothingToEnd({ operation }: Statement): TxboundError {
 
 function cannotJoin(why: string): TxboundError {
   const message =
-    `A query builder's connection was used inside ${currentFrame().scope ?? 'withRollback()'}, and cannot join it: ` +
+    `A query builder's connection was used inside ${currentContext().scope ?? 'withRollback()'}, and cannot join it: ` +
     `it ${why}. Use the builder itself there, or take the connection inside withTransaction().`;
   return new TxboundError('TX_PROPAGATION', message);
 }

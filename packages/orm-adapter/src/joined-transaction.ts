@@ -1,4 +1,4 @@
-import type { Frame, Scope } from '../../core/dist/internal.js';
+import type { Context, Scope } from 'txbound/adapter';
 import { LibraryTransaction } from './library-transaction.js';
 import type { Sender } from './sender.js';
 import { Turns } from './turns.js';
@@ -14,8 +14,8 @@ export class JoinedTransaction extends LibraryTransaction {
   readonly #joined: Promise<void>;
   #leaveScope!: () => void;
 
-  constructor(sender: Sender, frame: Frame, scope: Scope) {
-    super(sender, frame, scope);
+  constructor(sender: Sender, context: Context, scope: Scope) {
+    super(sender, context, scope);
     this.#turns = turnsByScope.get(scope) ?? new Turns();
     turnsByScope.set(scope, this.#turns);
     // While it is open the scope cannot succeed.

@@ -1,5 +1,5 @@
 import type { Transform } from 'node:stream';
-import { invalid } from '../../core/dist/internal.js';
+import { check } from 'txbound/adapter';
 
 interface Transactor {
   commit: (value?: unknown) => Promise<unknown>;
@@ -41,7 +41,7 @@ function loadMysql2Dialect(): Dialect {
     // eslint-disable-next-line @typescript-eslint/no-require-imports -- an import would load Knex for everyone
     return require('knex/lib/dialects/mysql2') as Dialect;
   } catch (error) {
-    throw invalid('knexConfig', `Knex could not be loaded: ${String(error).split('\n')[0]}`);
+    throw check.invalid('knexConfig', `Knex could not be loaded: ${String(error).split('\n')[0]}`);
   }
 }
 

@@ -1,5 +1,5 @@
 import type { Database } from 'txbound';
-import { invalid, quoted } from '../../core/dist/internal.js';
+import { check, text } from 'txbound/adapter';
 import { knexDialect } from './knex-dialect.js';
 import { poolOf } from './pool.js';
 import { Sender } from './sender.js';
@@ -25,9 +25,12 @@ export function knexConfig<Config extends object = object>(
   const connectionPool = poolOf(new Sender(db, 'query builder', 'knexConfig'));
   const { client = 'mysql2', connection, acquireConnectionTimeout, pool } = config as Record<string, unknown>;
   const refuse = (key: string, ours: string | undefined): Error =>
-    invalid('knexConfig', `${quoted(key)} would be ignored. ${ours ? `Give createDatabase() ${ours}` : 'Remove it'}`);
+    check.invalid(
+      'knexConfig',
+      `${text.quoted(key)} would be ignored. ${ours ? `Give createDatabase() ${ours}` : 'Remove it'}`,
+    );
 
-  if (client !== 'mysql2') throw invalid('knexConfig', `"client" must be 'mysql2' or left out`);
+  if (client !== 'mysql2') throw check.invalid('knexConfig', `"client" must be 'mysql2' or left out`);
   if (connection !== undefined) throw refuse('connection', 'url or connection');
   if (acquireConnectionTimeout !== undefined) throw refuse('acquireConnectionTimeout', 'acquireTimeoutMs');
   for (const [key, value] of Object.entries(pool ?? {})) {

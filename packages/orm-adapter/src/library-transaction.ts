@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { TxboundError } from 'txbound';
-import type { Frame, Scope } from '../../core/dist/internal.js';
+import type { Context, Scope } from 'txbound/adapter';
 import type { SavepointControl } from './control.js';
 import { onSettled } from './on-settled.js';
 import { Savepoints } from './savepoints.js';
@@ -9,7 +9,7 @@ import type { Call, Result, Sender } from './sender.js';
 /** What a library began with BEGIN, until its COMMIT or ROLLBACK. */
 export abstract class LibraryTransaction {
   /** Where its statements run, unless their caller is in another scope of the same transaction. */
-  readonly frame: Frame;
+  readonly context: Context;
 
   protected readonly scope: Scope;
   protected readonly savepoints: Savepoints;
@@ -18,8 +18,8 @@ export abstract class LibraryTransaction {
   #running = 0;
   #ended = false;
 
-  constructor(sender: Sender, frame: Frame, scope: Scope) {
-    this.frame = frame;
+  constructor(sender: Sender, context: Context, scope: Scope) {
+    this.context = context;
     this.scope = scope;
     this.savepoints = new Savepoints(scope, (sql, from) => this.sendOwn(sql, from));
     this.#sender = sender;
@@ -43,16 +43,16 @@ export abstract class LibraryTransaction {
   protected abstract undo(): Promise<void>;
   protected onIdle(): void {}
 
-  send(frame: Frame, call: Call): Promise<Result> {
+  send(context: Context, call: Call): Promise<Result> {
     this.#checkOpen();
-    return this.savepoints.cover(() => this.#counted(this.#sender.send(frame, call)));
+    return this.savepoints.cover(() => this.#counted(this.#sender.send(context, call)));
   }
 
-  async control({ is, name }: SavepointControl, frame: Frame): Promise<void> {
+  async control({ is, name }: SavepointControl, context: Context): Promise<void> {
     // After a deadlock too: the library would report a failure here in place of the error that caused the rollback.
     if (is === 'rollback to' && !this.#ended) return this.savepoints.rollBackTo(name);
     this.#checkOpen();
-    if (is === 'savepoint') this.savepoints.add(name, frame);
+    if (is === 'savepoint') this.savepoints.add(name, context);
     else this.savepoints.release(name);
   }
 
@@ -79,8 +79,8 @@ export abstract class LibraryTransaction {
     this.drop(reason);
   }
 
-  protected sendOwn(sql: string, frame = this.frame): Promise<Result> {
-    return this.#counted(this.#sender.sendOwn(frame, sql));
+  protected sendOwn(sql: string, context = this.context): Promise<Result> {
+    return this.#counted(this.#sender.attachment.sendUnchecked(context, sql));
   }
 
   /** Why it takes no more statements, if it does not. */

@@ -1,5 +1,5 @@
 import { TxboundError } from 'txbound';
-import type { Statement } from '../../core/dist/internal.js';
+import type { Statement } from 'txbound/adapter';
 import type { Result } from './sender.js';
 
 /**

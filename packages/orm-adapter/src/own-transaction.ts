@@ -1,5 +1,4 @@
-import { Transaction, type Frame, type Plan } from '../../core/dist/internal.js';
-import type { Settings } from './control.js';
+import type { ManualTransaction, Settings } from 'txbound/adapter';
 import { anew, LibraryTransaction } from './library-transaction.js';
 import type { Sender } from './sender.js';
 
@@ -9,19 +8,13 @@ export class OwnTransaction extends LibraryTransaction {
   readonly settled: Promise<void>;
 
   readonly #settings: Settings;
-  readonly #outcome: Promise<void>;
-  #succeed: (() => void) | undefined;
-  #fail: ((reason: unknown) => void) | undefined;
+  readonly #transaction: ManualTransaction;
 
-  /** `frame` is outside every scope, and has the pin to run on. */
-  constructor(sender: Sender, frame: Frame, plan: Plan & { options: Settings }) {
-    const transaction = new Transaction(plan, frame, performance.now());
-    super(sender, { ...frame, scope: transaction.root }, transaction.root);
-    this.#settings = plan.options;
-    this.#outcome = transaction.run(
-      () => new Promise<void>((succeed, fail) => void ([this.#succeed, this.#fail] = [succeed, fail])),
-    );
-    this.settled = this.#outcome.catch(() => undefined);
+  constructor(sender: Sender, transaction: ManualTransaction, settings: Settings) {
+    super(sender, transaction.context, transaction.scope);
+    this.#settings = settings;
+    this.#transaction = transaction;
+    this.settled = transaction.outcome.catch(() => undefined);
   }
 
   begin(): Promise<unknown> {
@@ -36,8 +29,8 @@ export class OwnTransaction extends LibraryTransaction {
   }
 
   protected keep(): Promise<void> {
-    this.#succeed?.();
-    return this.#outcome;
+    this.#transaction.commit();
+    return this.#transaction.outcome;
   }
 
   protected undo(): Promise<void> {
@@ -46,7 +39,7 @@ export class OwnTransaction extends LibraryTransaction {
   }
 
   protected drop(reason: Error): void {
-    this.#fail?.(reason);
+    this.#transaction.rollBack(reason);
   }
 }
 

@@ -1,11 +1,11 @@
 import type * as mysql2 from 'mysql2';
 import type { Database } from 'txbound';
-import { currentFrame, invalid } from '../../core/dist/internal.js';
+import { check, currentContext } from 'txbound/adapter';
 import { Connection, type PromiseConnection } from './connection.js';
 import { Handle } from './handle.js';
 import { CallbackClient, PromiseClient, type Callback, type Run } from './queryable.js';
 import { Sender } from './sender.js';
-import { avoidOccupiedPin } from './shared-pins.js';
+import { avoidOccupied } from './occupied-sessions.js';
 
 /** mysql2's `Pool`, with `end` also typed as Knex asks. */
 export type Mysql2Pool = mysql2.Pool & { end(callback?: (error?: Error) => void): void };
@@ -30,7 +30,7 @@ class Pool extends CallbackClient {
   constructor(sender: Sender) {
     super((call) => {
       try {
-        return sender.send(avoidOccupiedPin(currentFrame(), sender), call);
+        return sender.send(avoidOccupied(currentContext(), sender), call);
       } catch (error) {
         return Promise.reject(error);
       }
@@ -89,13 +89,13 @@ class PromisePool extends PromiseClient {
 
 function refusePoolEvents(event: string | symbol): void {
   if (event === 'connection') {
-    throw invalid(
+    throw check.invalid(
       'mysql2Pool',
       "a 'connection' listener would never run. Give its settings to createDatabase() as sessionVariables",
     );
   }
   if (event === 'acquire' || event === 'release' || event === 'enqueue') {
-    throw invalid(
+    throw check.invalid(
       'mysql2Pool',
       `there is no '${event}' event. Watch the pool with db.snapshot(), onEvent or its metrics`,
     );

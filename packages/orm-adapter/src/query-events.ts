@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
 import type { Readable } from 'node:stream';
-import type { RowStream } from '../../core/dist/internal.js';
+import type { RowStream } from 'txbound/adapter';
 
 /** What mysql2 returns for a query without a callback: `fields`, `result`, `error` and `end` events, or a stream. */
 export class QueryEvents extends EventEmitter {

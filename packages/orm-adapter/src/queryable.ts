@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { escapeId } from 'mysql2';
 import { TxboundError } from 'txbound';
-import { RowStream } from '../../core/dist/internal.js';
+import { RowStream } from 'txbound/adapter';
 import { QueryEvents } from './query-events.js';
 import type { Call, Result } from './sender.js';
 

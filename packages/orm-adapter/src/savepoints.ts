@@ -1,13 +1,13 @@
 import { TxboundError } from 'txbound';
-import { quoted, type Frame, type Scope, type Transaction } from '../../core/dist/internal.js';
+import { text, type Context, type Scope, type Transaction } from 'txbound/adapter';
 
 interface Savepoint {
   /** The library's name for it. Undefined once a later one has taken that name. */
   name: string | undefined;
   /** Where the library asked for it. It must follow that scope's savepoint, which a rollback to it would else remove. */
-  readonly frame: Frame | undefined;
+  readonly context: Context | undefined;
   /** The transaction's counts when it was asked for. */
-  readonly before: Pick<Transaction, 'announcements' | 'writes'>;
+  readonly before: { readonly hooks: number; readonly writes: number };
   /** Undefined until a statement needs it. */
   set?: { readonly slot: number; othersWrites: number };
 }
@@ -18,8 +18,8 @@ interface Slots {
   count: number;
 }
 
-/** Without `frame`, sends in that of the library's BEGIN. */
-type Send = (sql: string, frame?: Frame) => Promise<unknown>;
+/** Without `context`, sends in that of the library's BEGIN. */
+type Send = (sql: string, context?: Context) => Promise<unknown>;
 
 const slotsByTransaction = new WeakMap<Transaction, Slots>();
 
@@ -40,11 +40,11 @@ export class Savepoints {
     this.#send = send;
   }
 
-  add(name: string, frame?: Frame): void {
+  add(name: string, context?: Context): void {
     const older = this.#stack[this.#byName.get(name) ?? -1];
     if (older) older.name = undefined;
-    const { announcements, writes } = this.#scope.transaction;
-    this.#byName.set(name, this.#stack.push({ name, frame, before: { announcements, writes } }) - 1);
+    const { hooks, writes } = this.#scope.transaction;
+    this.#byName.set(name, this.#stack.push({ name, context, before: { hooks: hooks.length, writes } }) - 1);
   }
 
   /** Calls `submit`, which queues one of the library's statements, behind the savepoints that are still unset. */
@@ -57,8 +57,8 @@ export class Savepoints {
       const savepoint = stack[index] as Savepoint;
       savepoint.set = { slot, othersWrites: this.#othersWrites };
       void this.#demand(
-        `SAVEPOINT txbound_orm_${slot}`,
-        savepoint.frame?.scope?.refusal() ? undefined : savepoint.frame,
+        `SAVEPOINT ${this.#nameOf(slot)}`,
+        savepoint.context?.scope?.refusal() ? undefined : savepoint.context,
       );
     }
     const before = transaction.writes;
@@ -77,19 +77,24 @@ export class Savepoints {
     const index = this.#indexOf(name);
     const { set, before } = this.#stack[index] as Savepoint;
     this.#dropFrom(index + 1);
-    const { announcements, writes } = this.#scope.transaction;
+    const { hooks, writes } = this.#scope.transaction;
     // Nothing shows whether a hook or response tells of the undone work or someone else's.
-    if (announcements !== before.announcements && writes !== before.writes) {
+    if (writes !== before.writes && hooks.slice(before.hooks).some(({ kind }) => kind === 'afterCommit')) {
       return this.#doom(
         'an afterCommit hook was registered or a response begun meanwhile',
         "Use withTransaction() with propagation 'nested'.",
       );
     }
     if (!set || this.#scope.refusal()) return;
-    if (set.othersWrites === this.#othersWrites) return this.#demand(`ROLLBACK TO SAVEPOINT txbound_orm_${set.slot}`);
+    if (set.othersWrites === this.#othersWrites) return this.#demand(`ROLLBACK TO SAVEPOINT ${this.#nameOf(set.slot)}`);
 
     const advice = "Inside that transaction's callback, write only through the handle that it was given.";
     this.#doom('undoing it would also undo a write that was not part of it', advice);
+  }
+
+  /** Under `withRollback`, several transactions share one session. */
+  #nameOf(slot: number): string {
+    return `\`txbound_orm_${slot} ${this.#scope.transaction.info.id}\``;
   }
 
   #doom(obstacle: string, advice: string): void {
@@ -111,7 +116,7 @@ export class Savepoints {
   #indexOf(name: string): number {
     const index = this.#byName.get(name);
     if (index !== undefined) return index;
-    const message = `There is no savepoint ${quoted(name)} on this connection. Await each nested transaction before the next.`;
+    const message = `There is no savepoint ${text.quoted(name)} on this connection. Await each nested transaction before the next.`;
     throw new TxboundError('STATEMENT_REFUSED', message);
   }
 
@@ -123,8 +128,8 @@ export class Savepoints {
   }
 
   /** The scope cannot succeed unless `sql` does. */
-  #demand(sql: string, frame?: Frame): Promise<void> {
-    return this.#send(sql, frame).then(
+  #demand(sql: string, context?: Context): Promise<void> {
+    return this.#send(sql, context).then(
       () => undefined,
       (error: unknown) => this.#scope.doom("a query builder's savepoint failed", error),
     );

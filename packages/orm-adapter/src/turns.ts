@@ -1,5 +1,3 @@
-import { after } from '../../core/dist/internal.js';
-
 /** How long a transaction may be idle before one that began beside it stops waiting. */
 const PATIENCE_MS = 500;
 
@@ -72,7 +70,10 @@ export class Turns {
     if (this.#waiting === 0 || !innermost.started || innermost.player?.busy) return;
     const waiter = from?.waiters.shift();
     if (waiter) return this.#admit(waiter);
-    this.#patience = after(PATIENCE_MS, () => this.#admitIfIdle(this.#levels.findLast(({ waiters }) => waiters[0])));
+    this.#patience = setTimeout(
+      () => this.#admitIfIdle(this.#levels.findLast(({ waiters }) => waiters[0])),
+      PATIENCE_MS,
+    );
   }
 
   #admit({ player, start }: Waiter): void {

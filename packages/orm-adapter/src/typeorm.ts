@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { escape, type Pool, type PoolOptions, type QueryOptions } from 'mysql2';
 import type { Database } from 'txbound';
-import { copyOf, invalid, optionsFromUrl, POOL_EQUIVALENTS, quoted } from '../../core/dist/internal.js';
+import { check, mysql2Options, text } from 'txbound/adapter';
 import { poolOf } from './pool.js';
 import { Sender, type Call } from './sender.js';
 
@@ -28,7 +28,7 @@ const VALUE_OPTIONS = {
 /** What mysql2 assumes for the connection options that are often spelt out. */
 const CONNECTION_DEFAULTS: PoolOptions = { host: 'localhost', port: 3306, trace: true, stringifyObjects: true };
 
-const REPLACEMENTS = new Map([...POOL_EQUIVALENTS, ['acquireTimeout', 'acquireTimeoutMs']]);
+const REPLACEMENTS = new Map([...mysql2Options.poolEquivalents, ['acquireTimeout', 'acquireTimeoutMs']]);
 
 /**
  * The `driver` option of a TypeORM data source. Inside `withTransaction` its queries join it, and its own transactions
@@ -36,10 +36,10 @@ const REPLACEMENTS = new Map([...POOL_EQUIVALENTS, ['acquireTimeout', 'acquireTi
  */
 export function typeormDriver(db: Database): TypeormDriver {
   const newSender = (): Sender => new Sender(db, 'TypeORM', 'typeormDriver');
-  const { url, connection, poolSize } = newSender().lending.config;
+  const { url, connection, poolSize } = newSender().attachment.options;
   const ours: PoolOptions = {
     ...CONNECTION_DEFAULTS,
-    ...(url ? optionsFromUrl(url) : {}),
+    ...(url ? mysql2Options.fromUrl(url) : {}),
     ...(typeof connection === 'object' ? defined(connection) : {}),
     connectionLimit: poolSize,
     stringifyObjects: true,
@@ -71,7 +71,7 @@ function checkConnectionOptions(theirs: PoolOptions, ours: PoolOptions): void {
     if (key === 'stringifyObjects') throw bad('"stringifyObjects" is always on, as TypeORM sets it. Remove it');
     const replacement = REPLACEMENTS.get(key);
     throw bad(
-      `the data source's ${quoted(key === 'connectionLimit' ? 'poolSize' : key)} cannot be honoured, since the ` +
+      `the data source's ${text.quoted(key === 'connectionLimit' ? 'poolSize' : key)} cannot be honoured, since the ` +
         `connections are the database's. Move it to createDatabase(), ${replacement ? `as ${replacement}` : 'in url or connection'}`,
     );
   }
@@ -114,7 +114,7 @@ function valueAdapter(theirs: PoolOptions, ours: PoolOptions | undefined): (call
   return ({ via, sql, values }) => ({
     via,
     sql: typeof sql === 'string' ? { sql, ...options } : Object.assign({}, options, sql),
-    values: allWritten(copyOf(values)),
+    values: allWritten(values),
   });
 }
 
@@ -127,5 +127,5 @@ function defined<T extends object>(options: T): T {
 }
 
 function bad(problem: string): Error {
-  return invalid('typeormDriver', problem);
+  return check.invalid('typeormDriver', problem);
 }

@@ -1,5 +1,6 @@
+import type { Duplex } from 'node:stream';
 import mysql, { type ConnectionOptions } from 'mysql2';
-import { INCARNATION, isUnproxied, optionsFromUrl, socketOf, within } from '../../../core/dist/internal.js';
+import { mysql2Options, serverIdentity } from 'txbound/adapter';
 import type { Server } from '../evidence/schema.js';
 import { Failure, reasonOf } from '../failure.js';
 import { milliseconds } from '../words.js';
@@ -23,7 +24,7 @@ const OVERRIDES: ConnectionOptions = {
 
 // MariaDB skips the /*!507.. comments and MySQL the /*M! ones. A switch may read as a number or as a word.
 const FACTS = `SELECT CONNECTION_ID() + 0 AS threadId, CURRENT_USER() AS account, @@performance_schema + 0 AS instrumented,
-  ${INCARNATION} AS incarnation, @@version AS version, @@version_comment AS comment,
+  ${serverIdentity.sql} AS incarnation, @@version AS version, @@version_comment AS comment,
   @@max_connections AS maxConnections, /*!50700 @@innodb_thread_concurrency + */ 0 AS threadConcurrency,
   CONCAT(@@read_only) NOT IN ('0', 'OFF') OR @@innodb_read_only AS readOnly`;
 
@@ -40,7 +41,7 @@ export class NoAnswer extends Error {}
 export function serverOptions(url: string | undefined): ConnectionOptions {
   if (!url?.trim()) throw new Failure('No server. Pass its URL as an argument, or set DATABASE_URL.');
   try {
-    return { ...optionsFromUrl(url.trim()), ...OVERRIDES };
+    return { ...mysql2Options.fromUrl(url.trim()), ...OVERRIDES };
   } catch (error) {
     throw new Failure((error as Error).message.replace(/^createDatabase: /, '').replace('"url"', 'the server URL'));
   }
@@ -87,7 +88,8 @@ export class Connection {
 
   /** Says goodbye, or the server would log an aborted connection. */
   async close(): Promise<void> {
-    if (this.usable) await within(GOODBYE_MS, new Promise((resolve) => this.#driver.end(resolve)), () => undefined);
+    if (this.usable)
+      await this.#bounded(GOODBYE_MS, new Promise((resolve) => this.#driver.end(resolve))).catch(() => {});
     this.#destroy();
   }
 
@@ -101,7 +103,7 @@ export class Connection {
     this.threadId = threadId;
     this.account = `${mysql.escape(account.slice(0, at))}@${mysql.escape(account.slice(at + 1))}`;
     this.instrumented = instrumented === 1;
-    this.proxied = !isUnproxied(this.#driver.threadId, threadId, `${server.version} ${comment}`);
+    this.proxied = !serverIdentity.isUnproxied(this.#driver.threadId, threadId, `${server.version} ${comment}`);
   }
 
   #query<Row>(sql: string): Promise<Row[]> {
@@ -114,9 +116,13 @@ export class Connection {
   }
 
   #bounded<T>(limitMs: number, work: Promise<T>): Promise<T> {
-    return within(limitMs, work, () => {
-      this.#destroy();
-      throw new NoAnswer(`no answer in ${milliseconds(Math.max(0, Math.round(limitMs)))}`);
+    return new Promise((resolve, reject) => {
+      const giveUp = (): void => {
+        this.#destroy();
+        reject(new NoAnswer(`no answer in ${milliseconds(Math.max(0, Math.round(limitMs)))}`));
+      };
+      const timer = setTimeout(giveUp, Math.max(1, limitMs));
+      void work.then(resolve, reject).then(() => clearTimeout(timer));
     });
   }
 
@@ -124,7 +130,7 @@ export class Connection {
   #destroy(): void {
     this.usable = false;
     this.#driver.destroy();
-    socketOf(this.#driver).destroy();
+    (this.#driver as unknown as { stream: Duplex }).stream.destroy();
   }
 }
 

@@ -1,11 +1,11 @@
-import { Statement } from '../../../core/dist/internal.js';
+import { describeSql } from 'txbound/adapter';
 
 /**
  * A statement without its values and comments. Where a literal ends depends on its session's `sql_mode`, which is not
  * visible, so the text stops where the two possible readings part.
  */
 export function redact(sql: string): string {
-  const statement = Statement.of(sql);
+  const statement = describeSql(sql);
   const { text } = statement.redacted(true);
   if (!sql.includes('\\')) return text;
   const other = statement.redacted(false).text;

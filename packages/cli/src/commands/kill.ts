@@ -1,7 +1,6 @@
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ConnectionOptions } from 'mysql2';
-import { isUnknownThread } from '../../../core/dist/internal.js';
 import { serverOptions } from '../collect/connection.js';
 import { checkInstruments } from '../collect/instruments.js';
 import { errnoOf, Reader } from '../collect/reader.js';
@@ -18,6 +17,7 @@ import { complain, print } from '../output.js';
 import { gapLines, labelled, ownerLines } from '../render/parts.js';
 import { count } from '../words.js';
 
+const NO_SUCH_THREAD = 1094;
 const NOT_THE_OWNER = 1095;
 
 export interface KillOptions {
@@ -143,7 +143,7 @@ async function sendKill(id: number, { connection, leftMs }: Reader): Promise<voi
   try {
     await connection.rows(`KILL CONNECTION ${id}`, Math.max(1000, leftMs));
   } catch (error) {
-    if (isUnknownThread(error)) throw new Spared('it has ended by itself');
+    if (errnoOf(error) === NO_SUCH_THREAD) throw new Spared('it has ended by itself');
     if (errnoOf(error) !== NOT_THE_OWNER) throw new Failure(`KILL was not confirmed: ${reasonOf(error)}.`);
     const privilege = connection.mariadb ? 'CONNECTION ADMIN' : 'CONNECTION_ADMIN';
     throw new Failure(`This account may not kill thread ${id}. GRANT ${privilege} ON *.* TO ${connection.account};`);

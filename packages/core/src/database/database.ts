@@ -1,28 +1,19 @@
 import type { Readable } from 'node:stream';
-import type { ExecuteValues, FieldPacket, QueryOptions, QueryResult, QueryValues, RowDataPacket } from 'mysql2';
+import type { ExecuteValues, FieldPacket, QueryResult, QueryValues, RowDataPacket } from 'mysql2';
 import { z } from 'zod';
-import { CallSite } from '../call-site.js';
-import { parseConfig, type DatabaseOptions } from '../config.js';
-import { attempt, currentFrame, runIn } from '../context.js';
+import { currentFrame, promiseIn } from '../context/frame.js';
 import { TxboundError } from '../errors.js';
 import { noticeHttp } from '../guard/notice-http.js';
 import { RowStream } from '../mysql/row-stream.js';
-import { isConnectionLost, isFromServer } from '../mysql/server-errors.js';
-import type { Job } from '../mysql/session.js';
-import { Statement } from '../mysql/statement.js';
-import { duration, invalid, label, limit, parseOptions, requireFunction } from '../options.js';
-import type { Snapshot } from '../snapshot.js';
-import { UNNAMED } from '../transaction/with-transaction.js';
-import { copyOf } from './copy-values.js';
-import { Lending } from './lending.js';
-import { Pin } from './pin.js';
-import { submit } from './submit.js';
-
-/** mysql2's options for one statement. Its `timeout` means the same as `maxAgeMs`. */
-export interface StatementOptions extends QueryOptions {
-  /** Replaces the database's limit for a plain statement. In a transaction, reaching it ends the transaction. */
-  maxAgeMs?: number | undefined;
-}
+import { CallSite } from '../observe/call-site.js';
+import type { Snapshot } from '../observe/snapshot.js';
+import { duration, label, limit, parseOptions, requireFunction } from '../options.js';
+import { UNNAMED } from '../text.js';
+import { parseConfig, type DatabaseOptions } from './config.js';
+import { PoolSource } from './pool-source.js';
+import { Reservation } from './reservation.js';
+import { submit, type StatementOptions } from './routing.js';
+import { sourceFor } from './source.js';
 
 export interface StreamOptions extends StatementOptions {
   /** Rows read ahead of the reader. Default 16. */
@@ -45,7 +36,6 @@ export interface CloseOptions {
   readonly graceMs?: number | undefined;
 }
 
-const statementSchema = z.object({ maxAgeMs: limit });
 const connectionSchema = z.strictObject({ name: label.optional(), maxAgeMs: limit.default(Infinity) });
 const closeSchema = z.strictObject({ graceMs: duration(0).default(10_000) });
 
@@ -54,60 +44,46 @@ export function createDatabase(options: DatabaseOptions): Database {
   return new Database(options);
 }
 
-/** What `txbound/orm` needs of a database, beyond its public methods. */
-export interface DatabaseInternals {
-  readonly lending: Lending;
-  /** Like `stream`, into rows that the caller has made. Throws if the statement is refused. */
-  stream(rows: RowStream, sql: string | StatementOptions, values: unknown, reply: Job['reply']): void;
-}
-
 /** Undefined for anything but a database of this copy of the library. */
-export let internalsOf: (db: unknown) => DatabaseInternals | undefined;
+export let homeOf: (db: unknown) => PoolSource | undefined;
 
 /** A pool of connections to one MySQL server. Its statements join the caller's transaction, if there is one. */
 export class Database {
-  readonly #lending: Lending;
+  readonly #home: PoolSource;
   #closing: Promise<void> | undefined;
 
   static {
-    internalsOf = (db) =>
-      db instanceof Database
-        ? { lending: db.#lending, stream: (...args) => void db.#submit('stream', ...args) }
-        : undefined;
+    homeOf = (db) => (db instanceof Database ? db.#home : undefined);
   }
 
   /** @internal */
   constructor(options: DatabaseOptions) {
-    this.#lending = new Lending(parseConfig(options));
+    this.#home = new PoolSource(parseConfig(options));
     noticeHttp();
   }
 
   get name(): string {
-    return this.#lending.config.name;
+    return this.#home.config.name;
   }
 
   /** The age limit of work that sets none. */
   get maxAgeMs(): number {
-    return this.#lending.config.maxAgeMs;
+    return this.#home.config.maxAgeMs;
   }
 
   query<T extends QueryResult>(sql: string | StatementOptions, values?: QueryValues): Promise<[T, FieldPacket[]]> {
-    return this.#run('query', sql, values);
+    return submit(this.#home, 'query', sql, values, Database.prototype.query) as Promise<[T, FieldPacket[]]>;
   }
 
   /** Like `query`, as a prepared statement. */
   execute<T extends QueryResult>(sql: string | StatementOptions, values?: ExecuteValues): Promise<[T, FieldPacket[]]> {
-    return this.#run('execute', sql, values);
+    return submit(this.#home, 'execute', sql, values, Database.prototype.execute) as Promise<[T, FieldPacket[]]>;
   }
 
   /** The rows of a query as they arrive. Outside a transaction, the age limit applies between rows. */
   stream<Row = RowDataPacket>(sql: string | StreamOptions, values?: QueryValues): Rows<Row> {
     const rows = new RowStream(typeof sql === 'object' ? sql?.highWaterMark : undefined);
-    try {
-      this.#submit('stream', rows, sql, values, (error) => rows.finish(error));
-    } catch (error) {
-      rows.finish(error as Error);
-    }
+    submit(this.#home, rows, sql, values, Database.prototype.stream).then(() => rows.finish(), rows.finish.bind(rows));
     return rows;
   }
 
@@ -118,90 +94,33 @@ export class Database {
   async withConnection<T>(fn: () => T | PromiseLike<T>, options: ConnectionScopeOptions = {}): Promise<T> {
     requireFunction(fn, 'withConnection');
     const { name = fn.name || UNNAMED, maxAgeMs } = parseOptions(connectionSchema, options, 'withConnection');
-    const lending = this.#lending;
-    const frame = currentFrame();
-    const transaction = frame.scope?.transaction;
-    if (transaction?.state.is === 'open') {
+    const caller = currentFrame();
+    const transaction = caller.scope?.transaction;
+    if (transaction?.running) {
       const message = `withConnection() has no transaction, and was called inside ${transaction}. Call it outside, or in a scope with propagation 'not-supported'.`;
       throw new TxboundError('TX_PROPAGATION', message);
     }
-    if (transaction && transaction.state.is !== 'committed') throw transaction.closed();
+    if (transaction && transaction.state.is !== 'committed') throw transaction.refusal();
 
-    const inside = { ...frame, scope: undefined };
-    if (frame.sandbox || Pin.pinFor(frame, lending)?.open) return runIn(inside, () => attempt(() => fn(), undefined));
+    const frame = { ...caller, scope: undefined };
+    const source = sourceFor(this.#home, frame);
+    if (source instanceof Reservation ? source.open : source.keepsSession) return promiseIn(frame, fn);
     const callSite = new CallSite(Database.prototype.withConnection);
-    return new Pin(lending, frame, name, maxAgeMs, callSite).run(inside, fn);
+    return new Reservation(this.#home, frame, name, maxAgeMs, callSite, false).run(fn);
   }
 
   /** Who holds the connections, who waits, and where the time has gone. It needs no connection. */
   snapshot(): Snapshot {
-    return this.#lending.snapshot();
+    return this.#home.observer.snapshot();
   }
 
   /** Refuses new work, lets running work and hooks finish within the grace period, and rolls back the rest. */
   async close(options: CloseOptions = {}): Promise<void> {
     const { graceMs } = parseOptions(closeSchema, options, 'close');
-    await (this.#closing ??= this.#lending.close(graceMs));
+    await (this.#closing ??= this.#home.close(graceMs));
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }
-
-  #run<T>(method: 'query' | 'execute', sql: string | StatementOptions, values: unknown): Promise<[T, FieldPacket[]]> {
-    let settle!: (result: [T, FieldPacket[]] | Promise<never>) => void;
-    const promise = new Promise<[T, FieldPacket[]]>((resolve) => (settle = resolve));
-    let joined = false;
-    try {
-      joined = this.#submit(method, method, sql, values, (error, result, fields) => {
-        if (!error) return settle([result as T, fields as FieldPacket[]]);
-        // Its transaction reports this failure too, so a statement that nobody awaits need not crash the process.
-        if (joined && (error instanceof TxboundError || isConnectionLost(error))) promise.catch(() => undefined);
-        settle(rejectFromCaller(error));
-      });
-    } catch (error) {
-      settle(Promise.reject(error));
-    }
-    return promise;
-  }
-
-  #submit(
-    method: 'query' | 'execute' | 'stream',
-    via: Job['via'],
-    sql: string | StatementOptions,
-    values: unknown,
-    reply: Job['reply'],
-  ): boolean {
-    const given = typeof sql === 'string' ? undefined : sql;
-    const text = given ? given.sql : sql;
-    if (typeof text !== 'string') throw invalid(method, 'expected SQL text, or options with "sql"');
-    if (typeof values === 'function') throw invalid(method, 'it takes no callback');
-
-    const bound = values === undefined ? given?.values : values;
-    // Not a spread: V8 gives each object a new shape when keys are added after one.
-    const options = Object.assign({}, given, {
-      sql: text,
-      values: copyOf(bound) as QueryValues,
-      timeout: undefined,
-    });
-    const maxAgeMs = given?.maxAgeMs ?? (given?.timeout || undefined);
-    const limitMs = maxAgeMs === undefined ? undefined : parseOptions(statementSchema, { maxAgeMs }, method).maxAgeMs;
-    return submit(
-      this.#lending,
-      { statement: Statement.of(text), via, options, reply },
-      limitMs,
-      Database.prototype[method],
-    );
-  }
-}
-
-/**
- * Gives a server's error the stack of the code that awaits it, at no cost to statements that succeed. The two pauses
- * let the statement's promise adopt this one, which is how V8 finds the async frames.
- */
-async function rejectFromCaller(error: Error): Promise<never> {
-  await undefined;
-  await undefined;
-  if (isFromServer(error)) Error.captureStackTrace(error);
-  throw error;
 }

@@ -1,5 +1,5 @@
 import { TxboundError } from '../errors.js';
-import { countRefusal } from '../telemetry/metrics.js';
+import { countRefusal } from '../observe/metrics.js';
 import type { Transaction } from '../transaction/transaction.js';
 
 /** Reports and returns the error for a slow call inside `transaction`. `call` says what was called. */

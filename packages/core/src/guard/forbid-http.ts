@@ -1,9 +1,9 @@
 import { Agent, type ClientRequest } from 'node:http';
 import { z } from 'zod';
-import { currentFrame } from '../context.js';
+import { currentFrame } from '../context/frame.js';
 import { standIn } from '../decorate.js';
 import { parseOptions } from '../options.js';
-import { isExportingTelemetry } from '../telemetry/spans.js';
+import { isExportingTelemetry } from '../observe/spans.js';
 import { quoted } from '../text.js';
 import { openTransactions } from '../transaction/propagation.js';
 import { refusal } from './check.js';

@@ -1,7 +1,7 @@
 import { subscribe } from 'node:diagnostics_channel';
 import type { ClientRequest } from 'node:http';
-import { ownFrame } from '../context.js';
-import { isExportingTelemetry } from '../telemetry/spans.js';
+import { ownFrame } from '../context/frame.js';
+import { isExportingTelemetry } from '../observe/spans.js';
 import { quoted } from '../text.js';
 import { openTransactions } from '../transaction/propagation.js';
 import { noteOpenCall } from './check.js';
@@ -39,7 +39,7 @@ function notice(hostOf: () => string | undefined): (() => void) | undefined {
   const transactions = openTransactions(ownFrame());
   if (transactions.length === 0 || isExportingTelemetry()) return undefined;
   const host = hostOf() ?? 'unknown host';
-  const holder = transactions.find((transaction) => transaction.resource?.threadId !== undefined);
+  const holder = transactions.find((transaction) => transaction.lease?.threadId !== undefined);
   holder?.report({
     type: 'outbound-http',
     transaction: holder.plan.name,

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { currentFrame } from '../context.js';
+import { currentFrame } from '../context/frame.js';
 import { decoratedMethod, type AnyFunction, type DecoratorArguments } from '../decorate.js';
 import { invalid, label, oneOf, parseOptions } from '../options.js';
 import { quoted } from '../text.js';

@@ -1,71 +1,79 @@
+import { setTimeout as pause } from 'node:timers/promises';
 import mysql, { type ConnectionOptions } from 'mysql2';
-import type { Config } from '../config.js';
-import { withoutContext } from '../context.js';
+import { withoutContext } from '../context/frame.js';
 import { errorType } from '../errors.js';
-import type { Report } from '../events.js';
 import { PROCESS_ID } from '../ids.js';
-import { onAbort, pause, within } from '../waiting.js';
-import { assignmentsOf, checkOptions, optionsFromUrl, type Assignments } from './connection-options.js';
+import type { Report } from '../observe/events.js';
+import type { Address } from '../observe/messages.js';
+import { onAbort, within } from '../waiting.js';
+import { Order } from './command.js';
+import { assignmentsOf, checkOptions, optionsFromUrl } from './connection-options.js';
+import type { Assignments, ConnectionSource, SessionVariables } from './connection-options.js';
 import { isUnknownThread } from './server-errors.js';
-import { assign, probe, request, type ServerFacts } from './server-facts.js';
-import { Session } from './session.js';
+import { asking, probe, setting, type Ask } from './server-facts.js';
+import { Session, TRACK_CHANGES } from './session.js';
 import { Wire } from './wire.js';
 
 const CONNECT_TIMEOUT_MS = 5000;
-const PIPELINE_PROBE_TIMEOUT_MS = 1500;
+const PIPELINE_PROBE_MS = 1500;
 const DISTRUST_PIPELINING_MS = 10 * 60_000;
 const KILL_TIMEOUT_MS = 2000;
 const KILL_ATTEMPTS = 3;
 const KILL_PAUSE_MS = 200;
+/** With TLS and a full login. */
+const HANDSHAKE_ROUND_TRIPS = 7;
 /** With the server's default of 151 connections, this stays below its limit of 16,382 prepared statements in all. */
 const PREPARED_STATEMENTS = 100;
 
-/** Where the connections go, for spans and messages. */
-export interface Endpoint {
-  readonly host: string;
-  readonly port: number | undefined;
-  readonly schema: string | undefined;
+export interface ConnectorOptions {
+  readonly url?: string | undefined;
+  readonly connection?: ConnectionSource | undefined;
+  readonly sessionVariables: SessionVariables;
+  readonly service: string;
+  readonly name: string;
+  readonly mode: 'auto' | 'direct' | 'proxy';
+  readonly maxAgeMs: number;
+  readonly acquireTimeoutMs: number;
 }
 
 class PipeliningFailed extends Error {}
 
 /** Opens sessions for one database, and the side connections that kill them. */
 export class Connector {
-  endpoint: Endpoint;
+  address: Address;
 
-  readonly #config: Config;
-  readonly #report: Report;
-  readonly #onReadOnly: () => void;
   readonly #fixed: ConnectionOptions;
   readonly #variables: Assignments;
   readonly #kills = new Set<Promise<void>>();
   #distrustedUntil = 0;
 
   /** Throws `INVALID_CONFIG`, and connects to nothing. */
-  constructor(config: Config, report: Report, onReadOnly: () => void) {
-    const { url, connection, sessionVariables } = config;
-    this.#config = config;
-    this.#report = report;
-    this.#onReadOnly = onReadOnly;
-    this.#fixed = {
-      ...(url ? optionsFromUrl(url) : {}),
-      ...(typeof connection === 'object' ? checkOptions(connection, 'connection') : {}),
-    };
+  constructor(
+    private readonly options: ConnectorOptions,
+    private readonly report: Report,
+    private readonly onReadOnly: () => void,
+  ) {
+    const { url, connection, sessionVariables } = options;
+    const given = typeof connection === 'object' ? checkOptions(connection, 'connection') : {};
+    this.#fixed = { ...(url ? optionsFromUrl(url) : {}), ...given };
     this.#variables = assignmentsOf(sessionVariables);
-    this.endpoint = endpointOf(this.#fixed);
+    this.address = addressOf(this.#fixed);
   }
 
-  async open(signal: AbortSignal, onLost: () => void): Promise<Session> {
-    const timeoutMs = this.#fixed.connectTimeout || CONNECT_TIMEOUT_MS;
-    const open = (mode: Config['mode']): Promise<Session> =>
-      this.#connected(timeoutMs, signal, (wire, handshakeId) => this.#setUp(wire, handshakeId, mode, onLost));
+  /** One failed probe may be a stall or a cut. Only a second, on a new connection, turns pipelining off. */
+  async open(signal: AbortSignal, onLost: () => void, probesLeft = 2): Promise<Session> {
+    const mode = performance.now() < this.#distrustedUntil ? 'proxy' : this.options.mode;
     try {
-      return await open(performance.now() < this.#distrustedUntil ? 'proxy' : this.#config.mode);
+      const timeoutMs = this.#fixed.connectTimeout || CONNECT_TIMEOUT_MS;
+      return await this.#connected(timeoutMs, signal, (...link) => this.#setUp(...link, mode, onLost));
     } catch (error) {
-      if (!(error instanceof PipeliningFailed)) throw error;
-      const session = await open('proxy');
-      this.#distrustedUntil = performance.now() + DISTRUST_PIPELINING_MS;
-      return session;
+      if (!(error instanceof PipeliningFailed) || signal.aborted) throw error;
+      if (probesLeft <= 1 && performance.now() >= this.#distrustedUntil) {
+        this.#distrustedUntil = performance.now() + DISTRUST_PIPELINING_MS;
+        const message = `Something on the way to MySQL does not answer two commands at once, so new connections are in proxy mode for ten minutes. Set the option mode to 'proxy'.`;
+        this.report({ type: 'pipelining-off', message });
+      }
+      return this.open(signal, onLost, probesLeft - 1);
     }
   }
 
@@ -74,50 +82,49 @@ export class Connector {
     await Promise.all(this.#kills);
   }
 
-  async #setUp(wire: Wire, handshakeId: number, mode: Config['mode'], onLost: () => void): Promise<Session> {
-    await assign(wire, [], this.#variables);
-    const facts = await probe(wire, handshakeId);
-    await assign(wire, facts.corrections);
+  async #setUp(wire: Wire, ask: Ask, id: number, mode: ConnectorOptions['mode'], onLost: () => void): Promise<Session> {
+    const variables = this.#variables;
+    if (variables.clauses.length > 0) await ask(setting(wire, [], variables));
+    const facts = await probe(ask, id);
+    if (facts.corrections.length > 0) await ask(`SET ${facts.corrections.join(', ')}`);
     if (mode === 'direct' || (mode === 'auto' && facts.direct)) wire.startPipelining();
-    if (mode === 'auto' && wire.pipelines) await tryPipelining(wire);
-    const session = new Session(wire, facts, {
-      maxAgeMs: this.#config.maxAgeMs,
-      variables: this.#variables,
-      onLost,
-      onReadOnly: this.#onReadOnly,
-      kill: () => this.#startKill(facts),
-    });
-    await session.start();
-    return session;
+    const probing = mode === 'auto' && wire.pipelines && tryPipelining(wire);
+    await Promise.all([probing, ask(TRACK_CHANGES).catch(() => undefined)]);
+    const kill = (): void => this.#startKill(session);
+    const session = new Session(wire, facts, { ...this.options, variables, onLost, onReadOnly: this.onReadOnly, kill });
+    await session.rest();
+    if (wire.lost) throw wire.lost;
+    return (wire.listener = session);
   }
 
-  /** Connects and runs `use`, all within `timeoutMs`. The connection survives only a success. */
+  /** Connects and runs `use`. The handshake and each `ask` get `timeoutMs`. The connection survives only a success. */
   async #connected<T>(
     timeoutMs: number,
     signal: AbortSignal | undefined,
-    use: (wire: Wire, handshakeId: number) => Promise<T>,
+    use: (wire: Wire, ask: Ask, handshakeId: number) => Promise<T>,
   ): Promise<T> {
     let wire: Wire | undefined;
     let ended = false;
     let stopWatching: (() => void) | undefined;
-    const connect = async (): Promise<T> => {
-      const options = await this.#options();
+    const connect = async (): Promise<[Wire, Ask, number]> => {
+      const options = await this.#connectionOptions();
       if (ended) throw new Error('The connection is no longer wanted.');
       const connection = mysql.createConnection(options);
-      connection.on('error', () => undefined);
-      wire = new Wire(connection);
+      const opened = (wire = new Wire(connection));
       await new Promise<void>((resolve, reject) => connection.connect((error) => (error ? reject(error) : resolve())));
-      return use(wire, connection.threadId);
+      return [opened, asking(opened, timeoutMs), connection.threadId];
     };
-    const aborted = new Promise<never>(
-      (_, reject) => (stopWatching = signal && onAbort(signal, () => reject(signal.reason))),
-    );
+    const late = (): never => {
+      const culprit = wire ? 'the server' : 'the connection function';
+      throw Object.assign(new Error(`no answer from ${culprit} in ${Math.round(timeoutMs)} ms`), { code: 'ETIMEDOUT' });
+    };
     try {
       signal?.throwIfAborted();
-      return await within(timeoutMs, Promise.race([connect(), aborted]), () => {
-        const culprit = wire ? 'the server' : 'the connection function';
-        throw Object.assign(new Error(`no answer from ${culprit} in ${timeoutMs} ms`), { code: 'ETIMEDOUT' });
-      });
+      const aborted = new Promise<never>(
+        (_, reject) => (stopWatching = signal && onAbort(signal, () => reject(signal.reason))),
+      );
+      const link = await within(timeoutMs, Promise.race([connect(), aborted]), late);
+      return await Promise.race([use(...link), aborted]);
     } catch (error) {
       ended = true;
       wire?.destroy(error as Error);
@@ -127,32 +134,30 @@ export class Connector {
     }
   }
 
-  async #options(): Promise<ConnectionOptions> {
-    const { connection, service, name } = this.#config;
-    const options = {
-      maxPreparedStatements: PREPARED_STATEMENTS,
-      ...this.#fixed,
-      ...(typeof connection === 'function' ? checkOptions(await connection(), 'connection') : {}),
-    };
-    this.endpoint = endpointOf(options);
+  async #connectionOptions(): Promise<ConnectionOptions> {
+    const { connection, service, name } = this.options;
+    const fresh = typeof connection === 'function' ? checkOptions(await connection(), 'connection') : {};
+    const options = { maxPreparedStatements: PREPARED_STATEMENTS, ...this.#fixed, ...fresh };
+    this.address = addressOf(options);
     const attributes = { program_name: service, app_thread: PROCESS_ID, app_pool: name };
     return { ...options, connectTimeout: 0, connectAttributes: { ...options.connectAttributes, ...attributes } };
   }
 
-  #startKill(target: ServerFacts): void {
+  #startKill(target: Session): void {
     const kill: Promise<void> = withoutContext(() => this.#kill(target)).then(() => void this.#kills.delete(kill));
     this.#kills.add(kill);
   }
 
-  async #kill({ threadId, incarnation }: ServerFacts): Promise<void> {
+  async #kill({ facts: { threadId, incarnation }, wire: { roundTripMs } }: Session): Promise<void> {
+    const timeoutMs = KILL_TIMEOUT_MS + HANDSHAKE_ROUND_TRIPS * roundTripMs;
     let obstacle = 'a proxy hides which session it is';
     for (let attempt = 0; incarnation !== undefined && attempt < KILL_ATTEMPTS; attempt++) {
       if (attempt > 0) await pause(KILL_PAUSE_MS);
       try {
-        const killed = await this.#connected(KILL_TIMEOUT_MS, undefined, async (wire, handshakeId) => {
-          const sameServer = (await probe(wire, handshakeId)).incarnation === incarnation;
-          if (sameServer) await request(wire, 'query', `KILL CONNECTION ${threadId}`);
-          wire.close(new Error('The side connection has done its work.'));
+        const killed = await this.#connected(timeoutMs, undefined, async (wire, ask, handshakeId) => {
+          const sameServer = (await probe(ask, handshakeId)).incarnation === incarnation;
+          if (sameServer) await ask(`KILL CONNECTION ${threadId}`);
+          wire.close();
           return sameServer;
         });
         if (killed) return;
@@ -163,22 +168,24 @@ export class Connector {
       }
     }
     const message = `MySQL thread ${threadId} was dropped but not killed: ${obstacle}. Its statement may keep its locks until it ends.`;
-    this.#report({ type: 'kill-failed', threadId, message });
+    this.report({ type: 'kill-failed', threadId, message });
   }
 }
 
 /** Some proxies pass for a server, and then hang up or hang when two commands come at once. */
-async function tryPipelining(wire: Wire): Promise<void> {
-  const replies: Promise<unknown>[] = [];
-  wire.together(() => replies.push(request(wire, 'query', 'DO 1'), request(wire, 'query', 'DO 2')));
-  const answered = Promise.all(replies).then(
-    () => true,
-    () => false,
-  );
-  if (!(await within(PIPELINE_PROBE_TIMEOUT_MS, answered, () => false))) throw new PipeliningFailed();
+function tryPipelining(wire: Wire): Promise<void> {
+  const limit = wire.dropAt(wire.dueAt(PIPELINE_PROBE_MS, 2));
+  return new Promise((resolve, reject) => {
+    wire.send('DO 1', Order.Pipelined);
+    wire.send('DO 2', Order.Pipelined, (error) => {
+      limit.cancel();
+      if (error) reject(new PipeliningFailed());
+      else resolve();
+    });
+  });
 }
 
-function endpointOf({ socketPath, host, port, database }: ConnectionOptions): Endpoint {
+function addressOf({ socketPath, host, port, database }: ConnectionOptions): Address {
   const schema = database || undefined;
   return socketPath
     ? { host: socketPath, port: undefined, schema }

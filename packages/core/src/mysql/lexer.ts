@@ -1,13 +1,5 @@
 export type TokenKind = 'word' | 'identifier' | 'variable' | 'literal' | 'symbol';
 
-/** The two things about SQL text that depend on the server. */
-export interface Reading {
-  /** False under `NO_BACKSLASH_ESCAPES`. */
-  readonly backslashEscapes: boolean;
-  /** Whether the server runs a version comment that opens with `marker`, such as `/*!80000`. */
-  runs(marker: string): boolean;
-}
-
 const VERSION_MARKER = /\/\*M?!(?:\d{5,6})?/y;
 const NUMBER = /(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?[\w$]*/iy;
 const WORD = /[\w$\u0080-\uffff]+/y;
@@ -20,57 +12,64 @@ export class Lexer {
   /** Whether space or a comment came before the current token. */
   spaced = false;
 
-  readonly #sql: string;
-  readonly #reading: Reading;
   #start = 0;
   #end = 0;
   #inVersionComment = false;
 
-  constructor(sql: string, reading: Reading) {
-    this.#sql = sql;
-    this.#reading = reading;
-  }
+  /**
+   * Two things depend on the server. `backslashEscapes` is false under `NO_BACKSLASH_ESCAPES`, and `runs` says whether
+   * it runs a version comment that opens with a marker such as `/*!80000`.
+   */
+  constructor(
+    private readonly sql: string,
+    private readonly backslashEscapes = true,
+    private readonly runs: (marker: string) => boolean = () => true,
+  ) {}
 
   get text(): string {
-    return this.#sql.slice(this.#start, this.#end);
+    return this.sql.slice(this.#start, this.#end);
   }
 
   /** Moves on, and returns a word in upper case, a symbol as it is, `''` for anything else, and undefined at the end. */
   next(): string | undefined {
     this.#start = this.#skipGap(this.#end);
     this.spaced = this.#start > this.#end;
-    this.kind = this.#start < this.#sql.length ? this.#read(this.#start) : undefined;
-    if (this.kind === 'word' || this.kind === 'symbol') return this.text.toUpperCase();
+    this.kind = this.#start < this.sql.length ? this.#read(this.#start) : undefined;
+    if (this.kind === 'symbol') return this.text;
+    if (this.kind === 'word') return this.text.toUpperCase();
     return this.kind && '';
   }
 
   #read(at: number): TokenKind {
-    const first = this.#sql[at];
-    const second = this.#sql[at + 1];
+    const first = this.sql[at];
+    const second = this.sql[at + 1];
+    if (first === ',' || first === '(' || first === ')' || first === '?') return this.#symbol(at + 1);
     if (first === "'" || first === '"') return this.#quoted(at, 'literal');
     if (first === '`') return this.#quoted(at, 'identifier');
     if (this.#match(NUMBER, at)) return 'literal';
     if (this.#match(WORD, at)) {
-      return this.#sql[this.#end] === "'" && STRING_PREFIX.test(this.text)
-        ? this.#quoted(this.#end, 'literal')
-        : 'word';
+      return this.sql[this.#end] === "'" && STRING_PREFIX.test(this.text) ? this.#quoted(this.#end, 'literal') : 'word';
     }
     if (first === '@' && this.#match(WORD, at + 1)) return 'variable';
-    this.#end = at + ((first === '@' && second === '@') || (first === ':' && second === '=') ? 2 : 1);
+    return this.#symbol(at + ((first === '@' && second === '@') || (first === ':' && second === '=') ? 2 : 1));
+  }
+
+  #symbol(end: number): TokenKind {
+    this.#end = end;
     return 'symbol';
   }
 
   #match(pattern: RegExp, at: number): boolean {
     pattern.lastIndex = at;
-    if (!pattern.test(this.#sql)) return false;
+    if (!pattern.test(this.sql)) return false;
     this.#end = pattern.lastIndex;
     return true;
   }
 
   #quoted(open: number, kind: 'literal' | 'identifier'): TokenKind {
-    const sql = this.#sql;
+    const { sql } = this;
     const quote = sql[open] as string;
-    const escapes = kind === 'literal' && this.#reading.backslashEscapes;
+    const escapes = kind === 'literal' && this.backslashEscapes;
     let at = sql.indexOf(quote, open + 1);
     while (at !== -1) {
       let backslashes = 0;
@@ -84,7 +83,7 @@ export class Lexer {
   }
 
   #skipGap(from: number): number {
-    const sql = this.#sql;
+    const { sql } = this;
     let at = from;
     while (at < sql.length) {
       if (sql.charCodeAt(at) <= 32) at++;
@@ -101,12 +100,12 @@ export class Lexer {
 
   /** Skips a whole comment, or only the marker of one that the server runs. */
   #skipCommentOpening(open: number): number {
-    const sql = this.#sql;
+    const { sql } = this;
     VERSION_MARKER.lastIndex = open;
     const marker = VERSION_MARKER.exec(sql)?.[0];
     if (marker === undefined) return this.#past('*/', open + 2);
     let at = open + marker.length;
-    if (marker === '/*!' || this.#reading.runs(marker)) {
+    if (marker === '/*!' || this.runs(marker)) {
       this.#inVersionComment = true;
       return at;
     }
@@ -117,7 +116,7 @@ export class Lexer {
   }
 
   #past(closing: string, from: number): number {
-    const at = this.#sql.indexOf(closing, from);
-    return at === -1 ? this.#sql.length : at + closing.length;
+    const at = this.sql.indexOf(closing, from);
+    return at === -1 ? this.sql.length : at + closing.length;
   }
 }

@@ -7,7 +7,7 @@ const MOST_BUFFERED_BYTES = 64 * 1024 * 1024;
 
 /** The connection that the rows come from. */
 export interface RowSource {
-  readonly bytesRead: number;
+  bytesRead(): number;
   pause(): void;
   resume(): void;
 }
@@ -18,6 +18,9 @@ export class RowStream extends Readable {
   onProgress: (() => void) | undefined;
   /** Called if the stream is destroyed before its statement has ended. The remaining rows are discarded. */
   onAbandoned: (() => void) | undefined;
+
+  /** Whether any of its answer has come. */
+  started = false;
 
   // Listeners would otherwise run in the socket's context, where their statements would autocommit.
   readonly #context = new AsyncResource('txbound.stream');
@@ -35,6 +38,7 @@ export class RowStream extends Readable {
   }
 
   override emit(event: string | symbol, ...args: unknown[]): boolean {
+    if (event === 'fields') this.started = true;
     // `read` emits each row as data, heard or not.
     if (event === 'data' && this.listenerCount(event) === 0) return false;
     return this.#context.runInAsyncScope(super.emit, this, event, ...args);
@@ -47,12 +51,12 @@ export class RowStream extends Readable {
 
   attach(source: RowSource): void {
     this.#source = source;
-    if (this.#hurriedAt !== undefined) this.#hurriedAt = source.bytesRead;
+    if (this.#hurriedAt !== undefined) this.#hurriedAt = source.bytesRead();
   }
 
   /** Something waits for the connection, and the reader may be waiting for that: buffer the rest. */
   hurry(): void {
-    this.#hurriedAt ??= this.#source?.bytesRead ?? 0;
+    this.#hurriedAt ??= this.#source?.bytesRead() ?? 0;
     this._read();
   }
 
@@ -65,13 +69,13 @@ export class RowStream extends Readable {
       this.#source.pause();
     } else if (
       this.readableLength > MOST_BUFFERED_ROWS ||
-      this.#source.bytesRead - this.#hurriedAt > MOST_BUFFERED_BYTES
+      this.#source.bytesRead() - this.#hurriedAt > MOST_BUFFERED_BYTES
     ) {
       this.destroy(overflow());
     }
   }
 
-  finish(error: Error | undefined): void {
+  finish(error?: Error): void {
     this.#finished = true;
     if (error) this.destroy(error);
     else this.push(null);

@@ -1,33 +1,28 @@
-import type { QueryOptions } from 'mysql2';
-import { after } from '../waiting.js';
+import type { ResultSetHeader } from 'mysql2';
+import { Deadline } from '../deadline.js';
+import { isFromServer, TxboundError } from '../errors.js';
+import { Order, Query, Status, type Command, type Reply } from './command.js';
 import type { Assignments } from './connection-options.js';
 import { Effect } from './effects.js';
-import type { RowStream } from './row-stream.js';
+import { DirectMode, ProxyMode, type Mode } from './modes.js';
 import { isReadOnly } from './server-errors.js';
-import { assign, request, type ServerFacts } from './server-facts.js';
-import { SessionSettings } from './session-settings.js';
-import type { Statement } from './statement.js';
-import { Command, Order, Status, type Reply, type Wire } from './wire.js';
+import { asking, ROLE_AND_SCHEMA, setting, type ServerFacts } from './server-facts.js';
+import type { Wire, WireListener } from './wire.js';
 
 /** How long statements that nobody wants any more get to finish, before the session is killed. */
 const DRAIN_MS = 100;
-/** How long the server gets to answer the library's own housekeeping. */
+/** How long the server gets to answer the library's own commands. */
 const ANSWER_MS = 1000;
 /** How long an idle session keeps the last borrower's settings, in the hope that the next one wants the same. */
-const LINGER_MS = 100;
+export const LINGER_MS = 100;
 const KEEP_ALIVE_MS = 30_000;
 
-/** One statement of the user's. */
-export interface Job {
-  readonly statement: Statement;
-  readonly via: 'query' | 'execute' | RowStream;
-  readonly options: QueryOptions;
-  readonly reply: Reply;
-}
+/** Asks the server to flag what triggers and functions do to the session. A proxy may refuse; the text still tells. */
+export const TRACK_CHANGES = 'SET session_track_state_change = ON';
 
 export interface SessionOptions {
-  /** The database's age limit. */
   readonly maxAgeMs: number;
+  readonly acquireTimeoutMs: number;
   readonly variables: Assignments;
   readonly onLost: () => void;
   readonly onReadOnly: () => void;
@@ -35,22 +30,30 @@ export interface SessionOptions {
 }
 
 /** One server session: whether it is fit for the next borrower, and how to make it so. */
-export class Session {
-  readonly wire: Wire;
-  readonly facts: ServerFacts;
-  readonly settings: SessionSettings;
-  condition: 'clean' | 'dirty' | 'spent' = 'clean';
-  /** Tells the current borrower that the connection has gone. */
-  onLost: ((error: Error) => void) | undefined;
+export class Session implements WireListener {
+  readonly mode: Mode;
+  /** Set from the borrow of a stale session until its first answer. If it dies meanwhile, it was dead all along. */
+  unproven = false;
+  /** Set while a transaction has asked to be read-only. */
+  askedForReadOnly = false;
 
-  readonly #options: SessionOptions;
-  #refreshing = false;
+  /** `suspect`: a function or a failed write may have changed it without the server saying so yet. */
+  #state: 'clean' | 'suspect' | 'changed' | 'spent' = 'clean';
+  #tellBorrower: ((error: Error) => void) | undefined;
+  #hasSelected = false;
+  /** Set while only a check is under way, which leaves nothing to kill. */
+  #checkLimit: Deadline | undefined;
 
-  constructor(wire: Wire, facts: ServerFacts, options: SessionOptions) {
-    this.wire = wire;
-    this.facts = facts;
-    this.settings = new SessionSettings(wire, facts, options.maxAgeMs);
-    this.#options = options;
+  constructor(
+    readonly wire: Wire,
+    readonly facts: ServerFacts,
+    private readonly options: SessionOptions,
+  ) {
+    this.mode = wire.pipelines ? new DirectMode(wire, facts, Infinity) : new ProxyMode(wire, facts, options.maxAgeMs);
+  }
+
+  get condition(): 'clean' | 'dirty' | 'spent' {
+    return this.#state === 'suspect' || this.#state === 'changed' ? 'dirty' : this.#state;
   }
 
   get maxLifetimeMs(): number {
@@ -58,125 +61,167 @@ export class Session {
   }
 
   get refreshAfterMs(): number {
-    return this.settings.atRest ? Math.min(KEEP_ALIVE_MS, this.settings.restingSilenceS * 500) : LINGER_MS;
+    return this.mode.atRest ? Math.min(KEEP_ALIVE_MS, this.mode.restingSilenceS * 500) : LINGER_MS;
   }
 
-  async start(): Promise<void> {
-    await this.#track();
-    await this.settings.rest();
-    if (this.wire.lost) throw this.wire.lost;
-    this.wire.onLost = (error, wasBusy) => {
-      const wasIdle = !wasBusy && this.condition !== 'spent';
-      this.condition = 'spent';
-      if (wasBusy && !this.#refreshing) this.#options.kill();
-      // Once the running statements have heard: it is their error first.
-      queueMicrotask(() => {
-        this.onLost?.(error);
-        if (wasIdle) this.#options.onLost();
-      });
-    };
+  /** Whether the borrower may have changed its variables. */
+  get changed(): boolean {
+    return this.#state === 'changed' || this.#state === 'spent';
   }
 
-  /** Queues a user's statement behind `comment`. `reply` gets the command too, whose state says whether it may have run. */
-  run(
-    job: Job,
-    comment: string,
-    order: number,
-    reply: (command: Command, ...answer: Parameters<Reply>) => void,
-  ): Command {
-    const { statement, via } = job;
-    if (statement.has(Effect.Spoils)) this.condition = 'spent';
-    else if (statement.has(Effect.Dirties)) this.#soil();
-    // A comment would make every execute() a new prepared statement.
-    const options =
-      comment === '' || via === 'execute' ? job.options : { ...job.options, sql: comment + job.options.sql };
-    const command = new Command(
-      via,
-      options,
-      order | (typeof via === 'object' ? Order.Blocks : 0),
-      (error, result, fields) => {
-        this.noteReply(error, result);
-        reply(command, error, result, fields);
-      },
-    );
-    return this.wire.push(command);
+  /** Starts a borrow. `onLost` hears that the connection has gone. */
+  lend(stale: boolean, keepsState: boolean, onLost: (error: Error) => void): void {
+    this.unproven ||= stale;
+    this.#tellBorrower = onLost;
+    this.#hasSelected = false;
+    this.mode.lend(keepsState);
   }
 
-  /** Learns what it can from the reply to anything but the library's own SET. */
-  noteReply(error: Error | undefined, result: unknown): void {
-    if (!error) {
-      if (this.statusOf(result) & Status.StateChanged) this.#soil();
-    } else if (isReadOnly(error) && this.condition !== 'spent') {
-      this.condition = 'spent';
-      this.#options.onReadOnly();
+  takeBack(): void {
+    this.#tellBorrower = undefined;
+  }
+
+  /** Drops an unproven session unless the next command is answered soon. With `pingOrder`, a ping is that command. */
+  check(pingOrder?: number): void {
+    if (!this.unproven || this.#checkLimit) return;
+    this.#checkLimit = this.wire.dropAt(this.wire.dueAt(Math.min(ANSWER_MS, this.options.acquireTimeoutMs), 2));
+    if (pingOrder !== undefined) this.wire.send('', pingOrder | Order.SetsUp, undefined, 'ping');
+  }
+
+  /** Queues a statement of the user's, or refuses it if its answer would be an earlier borrower's. */
+  send(query: Query, comment: string): void {
+    const { statement } = query;
+    if ((statement.has(Effect.ReadsFoundRows) && !this.#hasSelected) || !this.mode.admit(statement)) {
+      const message = `This ${statement.operation} statement reads what an earlier statement left, and none of its caller's has left that on this connection, so it was not sent.`;
+      return query.reply?.(new TxboundError('STATEMENT_REFUSED', message), undefined, undefined, query);
     }
+    this.#hasSelected ||= statement.mayReturnRows;
+    if (statement.has(Effect.OutlivesReset)) this.#state = 'spent';
+    else if (statement.has(Effect.ChangesSession)) this.#noteChange();
+    // A comment would make every execute() a new prepared statement.
+    if (query.via !== 'execute') query.comment = comment;
+    this.wire.push(query);
   }
 
-  /** `noteReply` for a COMMIT or ROLLBACK. MySQL flags the end of a START TRANSACTION as a change of state. */
-  noteEnd(error: Error | undefined, result: unknown): void {
-    if (error || this.wire.pipelines) this.noteReply(error, result);
+  answered(command: Command, error: Error | undefined, result: unknown): void {
+    if (error && !isFromServer(error) && !(command instanceof Query)) return;
+    if (this.unproven && (!error || isFromServer(error))) this.#endCheck();
+    const changed =
+      command.order & Order.SetsUp ? this.#state === 'suspect' : (command.status ?? 0) & Status.StateChanged;
+    if (changed) this.#noteChange();
+    if (error && this.#state !== 'spent' && isReadOnly(error, this.#expectsReadOnly)) {
+      this.#state = 'spent';
+      this.options.onReadOnly();
+    }
+    if (!(command instanceof Query)) return;
+    const { insertId } = (result ?? {}) as Partial<ResultSetHeader>;
+    if (insertId) this.mode.noteInsertId(insertId);
+    // An error has no flags, and MySQL's result sets lack this one. MySQL reports the change later, and MariaDB never.
+    const failedWrite = isFromServer(error) && command.statement.has(Effect.Writes);
+    if (!failedWrite && !command.statement.has(Effect.CallsFunction)) return;
+    if (!this.facts.direct || (failedWrite && this.facts.mariadb)) this.#noteChange();
+    else if (this.#state === 'clean') this.#state = 'suspect';
   }
 
-  /** A result set's flags are kept only on the connection. */
-  statusOf(result: unknown): number {
-    return (result as { serverStatus?: number } | undefined)?.serverStatus ?? this.wire.status;
+  lost(error: Error, wasBusy: boolean): void {
+    const wasFit = this.#state !== 'spent';
+    this.#state = 'spent';
+    if (wasBusy && !this.#checkLimit) this.options.kill();
+    this.#checkLimit?.cancel();
+    // Once the running statements have heard: it is their error first.
+    queueMicrotask(() => {
+      this.#tellBorrower?.(error);
+      if (wasFit && !wasBusy) this.options.onLost();
+    });
+  }
+
+  /** The session must be closed, though it still works. */
+  condemn(): void {
+    this.#state = 'spent';
+  }
+
+  /** Sends COMMIT or ROLLBACK. MySQL flags the end of a START TRANSACTION as a change of state. */
+  end(sql: string, reply: Reply): Command {
+    return this.wire.send(sql, Order.Alone | (this.mode.beginsExplicitly ? Order.SetsUp : 0), reply);
   }
 
   /**
-   * Fails whatever is running with `reason`, and ends with a confirmed `sql`. A session that is slow about either is
-   * dropped and killed, so `done` comes in bounded time.
+   * Call after `wire.abandon`. It lets what was cut finish, and then confirms `sql`. A session that is slow about
+   * either is dropped and killed, so `done` comes in bounded time.
    */
-  recall(reason: Error, sql: 'ROLLBACK' | 'DO 0', done: () => void): void {
+  recall(reason: Error, sql: 'ROLLBACK' | 'DO 0', done: (result?: ResultSetHeader) => void): void {
     const { wire } = this;
-    // Nobody will read what those replies say about the session.
-    if (wire.busy) this.#soil();
-    wire.abandon(reason);
-    let timer = after(DRAIN_MS, () => {
-      if (command.state === 'queued') wire.destroy(reason);
-      else timer = after(ANSWER_MS, () => wire.destroy(reason));
+    // A statement that has yet to be prepared takes two round trips.
+    let limit = new Deadline(wire.dueAt(DRAIN_MS, 3), () => {
+      if (wire.inFlight.some(({ state }) => state === 'cut')) wire.destroy(reason);
+      else limit = wire.dropAt(wire.dueAt(ANSWER_MS, 3));
     });
-    const command = wire.send(sql, Order.Alone, (error, result) => {
-      clearTimeout(timer);
-      this.noteEnd(error, result);
+    const reply: Reply = (error, result) => {
+      limit.cancel();
       if (error) wire.destroy(reason);
-      done();
-    });
+      done(result as ResultSetHeader | undefined);
+    };
+    if (sql === 'ROLLBACK') this.end(sql, reply);
+    else wire.send(sql, Order.Alone, reply);
   }
 
   async refresh(): Promise<void> {
-    const timer = after(ANSWER_MS, () => this.wire.destroy(new Error('The server did not answer a check in time.')));
-    this.#refreshing = true;
-    try {
-      if (this.condition === 'dirty') await this.#reset();
-      else if (this.settings.atRest) await request(this.wire, 'ping');
-      await this.settings.rest();
-    } finally {
-      this.#refreshing = false;
-      clearTimeout(timer);
-    }
+    const { wire, mode } = this;
+    // The checks below have limits of their own.
+    this.#checkLimit = new Deadline(Infinity, () => undefined);
+    if (this.#state === 'suspect') await this.#clearSuspicion();
+    else if (this.#state === 'clean' && mode.atRest) await asking(wire, ANSWER_MS)('', 'ping');
+    if (this.#state === 'changed') await this.#reset();
+    await this.rest();
+    this.#endCheck();
   }
 
-  close(): Promise<void> {
-    this.condition = 'spent';
-    this.wire.close(new Error('The connection was closed.'));
-    return Promise.resolve();
+  /** Removes the last borrower's tag and time limit. */
+  rest(): Promise<void> {
+    return this.#confirmed((reply) => this.mode.prepare(undefined, undefined, undefined, reply));
+  }
+
+  close(): void {
+    this.#state = 'spent';
+    this.wire.close();
+  }
+
+  get #expectsReadOnly(): boolean {
+    return this.askedForReadOnly || this.changed || /read_only/i.test(this.options.variables.clauses.join());
+  }
+
+  #endCheck(): void {
+    this.unproven = false;
+    this.#checkLimit?.cancel();
+    this.#checkLimit = undefined;
+  }
+
+  #confirmed(send: (reply: Reply) => void): Promise<void> {
+    const limit = this.wire.dropAt(this.wire.dueAt(ANSWER_MS, 2));
+    return new Promise<void>((resolve, reject) => send((error) => (error ? reject(error) : resolve()))).finally(() =>
+      limit.cancel(),
+    );
+  }
+
+  /** Cheaper than a reset. No flag shows a named lock, and the reply to this has the flag for everything else. */
+  async #clearSuspicion(): Promise<void> {
+    this.#state = 'clean';
+    await this.#confirmed((reply) => this.wire.send('DO RELEASE_ALL_LOCKS()', Order.Alone, reply)).catch(() =>
+      this.#noteChange(),
+    );
   }
 
   async #reset(): Promise<void> {
     const { wire, facts } = this;
-    await request(wire, 'reset');
-    this.settings.wereReset();
-    await assign(wire, [...(facts.handshakeState ?? []), ...facts.corrections], this.#options.variables);
-    await this.#track();
-    if (this.condition === 'dirty') this.condition = 'clean';
+    const ask = asking(wire, ANSWER_MS);
+    await ask('', 'reset');
+    this.mode.wasReset();
+    await ask(setting(wire, [...(facts.handshakeState ?? []), ...facts.corrections], this.options.variables));
+    const [[roleAndSchema]] = await Promise.all([ask(`SELECT ${ROLE_AND_SCHEMA}`), ask(TRACK_CHANGES).catch(() => [])]);
+    if (this.#state === 'changed') this.#state = roleAndSchema === facts.roleAndSchema ? 'clean' : 'spent';
   }
 
-  /** Asks the server to flag what triggers and functions do to the session. A proxy may refuse; the text still tells. */
-  async #track(): Promise<void> {
-    await assign(this.wire, ['session_track_state_change = ON']).catch(() => undefined);
-  }
-
-  #soil(): void {
-    if (this.condition === 'clean') this.condition = this.facts.handshakeState ? 'dirty' : 'spent';
+  #noteChange(): void {
+    if (this.#state !== 'spent') this.#state = this.facts.handshakeState ? 'changed' : 'spent';
   }
 }

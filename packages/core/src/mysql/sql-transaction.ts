@@ -1,146 +1,198 @@
+import { Deadline } from '../deadline.js';
 import { TxboundError } from '../errors.js';
-import { after } from '../waiting.js';
+import { Order, Status, type Command, type Query, type Reply } from './command.js';
 import { Effect } from './effects.js';
+import type { Characteristics } from './modes.js';
 import { endsTransaction, refusesCommit } from './server-errors.js';
-import type { Job, Session } from './session.js';
-import { tagComment, type Tag } from './tag.js';
-import { Order, type Command, type Reply } from './wire.js';
+import type { Session } from './session.js';
+import type { Tag } from './tag.js';
 
 /** How much longer a COMMIT that is already on the wire gets, once its transaction is out of time. */
 const COMMIT_GRACE_MS = 500;
 
-export interface Characteristics {
-  readonly isolation?: string | undefined;
-  readonly readOnly?: boolean | undefined;
-  /** Takes the snapshot at the start, and not at the first read. */
-  readonly consistentSnapshot?: boolean | undefined;
+/**
+ * With both checks off, MariaDB loads empty tables in bulk. A duplicate key then undoes the transaction's earlier
+ * inserts, even under IGNORE, and no flag says so. This statement fails where both are off.
+ */
+const REQUIRE_CHECKS = 'SET unique_checks = IF(@@unique_checks OR @@foreign_key_checks, @@unique_checks, 2)';
+
+/** No flag shows that a procedure committed and carried on, but a savepoint that was set before it is then gone. */
+interface Procedure {
+  readonly call: Query;
+  /** Releases that savepoint. It waits for the next statement, which may want the procedure's row count or warnings. */
+  check?: Command;
 }
 
-/**
- * The SQL of one transaction on one session. A direct session runs with `autocommit = 0`: there is no BEGIN, and a
- * statement sent ahead of a deadlock lands in a new transaction that is then rolled back. Behind a proxy there is a
- * START TRANSACTION, and the wire sends one command at a time.
- */
+/** The SQL of one transaction on one session, and the watch for the server ending it. */
 export class SqlTransaction {
-  /** Procedures that were queued and are not yet known to have left the transaction intact. */
-  readonly #procedures: Command[] = [];
-  readonly #session: Session;
-  readonly #tag: Tag;
-  readonly #comment: string;
-  readonly #onFailure: (why: string, error: Error) => void;
+  /** Those that were queued, and are not yet known to have left the transaction intact. */
+  readonly #procedures: Procedure[] = [];
+  #comment = '';
+  /** Whether a reply has shown the transaction open. In direct mode it opens at the first use of a table. */
+  #opened = false;
   #ended = false;
+  /** Why some of the work may have committed. */
+  #doubt: string | undefined;
+  #checksInDoubt: boolean;
+  #mayHaveTemporaryTables: boolean;
   #commit: Command | undefined;
-  #graceTimer: NodeJS.Timeout | undefined;
+  #commitLimit: Deadline | undefined;
 
   /** After `onFailure` the owner must call `rollBack` before it returns, or statements behind the failure would go. */
-  constructor(session: Session, tag: Tag, onFailure: (why: string, error: Error) => void) {
-    this.#session = session;
-    this.#tag = tag;
-    this.#comment = session.wire.pipelines ? '' : tagComment(tag);
-    this.#onFailure = onFailure;
+  constructor(
+    private readonly session: Session,
+    private readonly onFailure: (why: string, error: Error) => void,
+  ) {
+    this.#checksInDoubt = session.changed || session.facts.skipsChecks === true;
+    this.#mayHaveTemporaryTables = session.changed;
   }
 
   get inDoubt(): boolean {
-    return this.#procedures.some(({ state }) => state !== 'queued');
+    return this.#doubt !== undefined || this.#procedures.some(isUnchecked);
   }
 
-  begin({ isolation, readOnly, consistentSnapshot }: Characteristics): void {
-    const { wire, settings } = this.#session;
-    this.#session.onLost = (error) => this.#onFailure('its connection was lost', error);
-    settings.forTransaction(this.#tag, (error) => this.#fail(error));
+  begin(tag: Tag, characteristics: Characteristics): void {
+    const { session } = this;
+    session.askedForReadOnly = characteristics.readOnly === true;
+    session.check();
+    this.#comment = session.mode.begin(tag, characteristics, session.unproven ? Order.Blocks : 0, this.#ownReply);
+  }
 
-    const level = isolation && `ISOLATION LEVEL ${isolation.toUpperCase()}`;
-    if (wire.pipelines && !consistentSnapshot) {
-      if (level || readOnly)
-        this.#send(`SET TRANSACTION ${[level, readOnly && 'READ ONLY'].filter(Boolean).join(', ')}`);
+  send(query: Query): void {
+    const { statement } = query;
+    const isCall = statement.has(Effect.RunsProcedure);
+    if (statement.has(Effect.ReadsDiagnostics)) {
+      // A write must not go unless the flags of a procedure's reply have shown that a transaction is still open.
+      const last = this.#procedures.at(-1);
+      if (isCall || (statement.has(Effect.Writes) && last && !last.check && last.call.status === undefined)) {
+        return query.reply?.(refused(HIDDEN_DIAGNOSTICS), undefined, undefined, query);
+      }
     } else {
-      if (level) this.#send(`SET TRANSACTION ${level}`);
-      const modes = [readOnly && ' READ ONLY', consistentSnapshot && ' WITH CONSISTENT SNAPSHOT'];
-      this.#send(`${this.#comment}START TRANSACTION${modes.filter(Boolean).join(',')}`);
+      this.#checkProcedure();
+      if (this.#checksInDoubt && this.session.facts.mariadb && statement.has(Effect.Writes)) this.#requireChecks();
     }
+    // The savepoint waits for earlier replies: behind an unseen deadlock, the procedure could commit half the work.
+    if (isCall) this.#sendOwn('SAVEPOINT txbound_call', Order.Waits);
+    if (isCall) this.#procedures.push({ call: query });
+    this.#checksInDoubt ||= statement.changesSession;
+    this.#mayHaveTemporaryTables ||= statement.changesSession && statement.has(Effect.Writes);
+    this.session.send(query, this.#comment);
   }
 
-  run(job: Job): void {
-    if (job.statement.has(Effect.Opaque)) return this.#runProcedure(job);
-    const order = job.statement.has(Effect.Alone) ? Order.Alone : Order.Pipelined;
-    this.#session.run(job, this.#comment, order, (_command, error, result, fields) => {
-      job.reply(error, result, fields);
-      if (error && this.#isFatal(error)) this.#fail(error, 'the server ended it');
-    });
+  sendSavepoint(sql: string): void {
+    this.#checkProcedure();
+    this.#sendOwn(sql, Order.Pipelined);
   }
 
-  setSavepoint(depth: number): void {
-    this.#send(`SAVEPOINT txbound_${depth}`);
+  /** If the reply to `query` shows that the server has ended the transaction, the error for that. */
+  endedBy({ statement, status, state }: Query, error: Error | undefined): Error | undefined {
+    if (this.#ended) return undefined;
+    const wasOpen = this.#opened;
+    if (status !== undefined) this.#opened = (status & Status.InTransaction) !== 0;
+    const autocommits = !this.#opened && (status ?? 0) & Status.Autocommit && !this.session.mode.beginsExplicitly;
+    if (
+      error ? !endsTransaction(error, this.session.facts.rollsBackOnTimeout) : !autocommits && wasOpen <= this.#opened
+    ) {
+      return undefined;
+    }
+    const { operation } = statement;
+    if (state !== 'queued' && statement.has(error ? Effect.RunsProcedure : Effect.Alone)) {
+      return this.#unknown(`a ${operation} statement, or the procedure behind it, ended it or was cut off`, error);
+    }
+    const message = `The server rolled the transaction back during a ${operation} statement, and reported no error. MariaDB does that after a deadlock in DO: use SELECT.`;
+    return error ?? new TxboundError('TX_ROLLBACK_ONLY', message);
   }
 
-  rollBackToSavepoint(depth: number): void {
-    this.#send(`ROLLBACK TO SAVEPOINT txbound_${depth}`);
+  /** Without `why`, the failure is in SQL of the library's own, and the user's statements behind it get its error. */
+  fail(error: Error, why?: string): void {
+    const { session } = this;
+    if (this.#ended || (session.unproven && session.wire.lost)) return;
+    if (why === undefined || this.#commit) session.wire.abandon(error);
+    this.onFailure(why ?? 'the server refused to set it up', error);
   }
 
   commit(done: (outcome: 'committed' | 'rolled back' | 'unknown', error?: Error) => void): void {
-    const session = this.#session;
-    session.onLost = undefined;
-    this.#commit = session.wire.send('COMMIT', Order.Alone, (error, result) => {
-      clearTimeout(this.#graceTimer);
-      session.noteEnd(error, result);
+    this.#checkProcedure();
+    this.#commit = this.session.end('COMMIT', (error, _result, _fields, command) => {
+      this.#commitLimit?.cancel();
+      this.session.askedForReadOnly = false;
       if (!error) return done('committed');
-      const state = this.#commit?.state ?? 'queued';
-      const certain = state === 'queued' ? !this.inDoubt : state === 'answered' && refusesCommit(error);
-      this.rollBack(error, () => done(certain ? 'rolled back' : 'unknown', error));
+      const certain = command?.state === 'queued' || (command?.state === 'answered' && refusesCommit(error));
+      this.rollBack(error, (doubt) => done(certain && !doubt ? 'rolled back' : 'unknown', error));
     });
   }
 
   hurryCommit(reason: Error): void {
-    const { wire } = this.#session;
+    const { wire } = this.session;
     if (this.#commit?.state === 'queued') wire.abandon(reason);
-    else if (this.#commit?.state === 'sent') this.#graceTimer ??= after(COMMIT_GRACE_MS, () => wire.destroy(reason));
+    else if (this.#commit?.state === 'sent') {
+      this.#commitLimit ??= new Deadline(wire.dueAt(COMMIT_GRACE_MS, 1), () => wire.destroy(reason));
+    }
   }
 
-  rollBack(reason: Error, done: () => void): void {
+  rollBack(reason: Error, done: (doubt?: string) => void): void {
     this.#ended = true;
-    this.#session.onLost = undefined;
-    this.#session.recall(reason, 'ROLLBACK', done);
-  }
-
-  /**
-   * The status flag cannot show that a procedure committed and carried on, but a savepoint set before it is then gone.
-   * The savepoint waits for earlier replies: behind an unseen deadlock, the procedure could commit half the work.
-   */
-  #runProcedure(job: Job): void {
-    const session = this.#session;
-    let answer: Parameters<Reply> | undefined;
-    this.#send('SAVEPOINT txbound_call', Order.Waits);
-    const call = session.run(job, this.#comment, Order.Pipelined, (_command, ...reply) => (answer = reply));
-    this.#procedures.push(call);
-
-    session.wire.send('RELEASE SAVEPOINT txbound_call', Order.Blocks | Order.Patient, (error) => {
-      if (!error) this.#procedures.splice(this.#procedures.indexOf(call), 1);
-      if (!error || call.state === 'queued') return answer ? job.reply(...answer) : job.reply(error);
-      const what =
-        call.state === 'answered' ? 'ended the transaction' : 'was cut off, and may have ended the transaction';
-      const doubt = new TxboundError(
-        'COMMIT_UNKNOWN',
-        `The procedure behind a ${job.statement.operation} ${what} (by COMMIT, ROLLBACK, DDL or a deadlock), so the ` +
-          'work before it may or may not have committed. Check the data, and run such procedures outside transactions.',
-        { cause: answer?.[0] ?? error },
-      );
-      job.reply(doubt);
-      this.#fail(doubt, 'a procedure ended it');
+    this.session.wire.abandon(reason);
+    const last = this.#procedures.findLast(isUnchecked);
+    if (last && (last.check?.state ?? 'queued') === 'queued') last.check = this.#release();
+    this.session.recall(reason, 'ROLLBACK', (result) => {
+      this.session.askedForReadOnly = false;
+      if (this.#procedures.some(isUnchecked)) this.#doubt ??= PROCEDURE;
+      // The server's only other warnings here are about temporary tables.
+      if (result?.warningStatus && !this.#mayHaveTemporaryTables) this.#doubt ??= NOT_TRANSACTIONAL;
+      done(this.#doubt);
     });
   }
 
-  #send(sql: string, order: number = Order.Pipelined): void {
-    if (!this.#ended) this.#session.wire.send(sql, order, (error) => error && this.#fail(error));
+  readonly #ownReply: Reply = (error, _result, _fields, command) => {
+    if (error) this.fail(error);
+    else if (command && (command.status as number) & Status.InTransaction) this.#opened = true;
+  };
+
+  #sendOwn(sql: string, order: number, reply = this.#ownReply): void {
+    if (!this.#ended) this.session.wire.send(sql, order, reply);
   }
 
-  #isFatal(error: Error): boolean {
-    return endsTransaction(error, this.#session.facts.rollsBackOnTimeout);
+  #checkProcedure(): void {
+    const last = this.#procedures.at(-1);
+    if (!last || last.check || this.#ended) return;
+    last.check = this.#release((error, _result, _fields, command) => {
+      if (!error) this.#procedures.shift();
+      else if (command?.state === 'answered' && last.call.state !== 'queued')
+        this.fail(this.#unknown(PROCEDURE, error));
+      else this.fail(error);
+    });
   }
 
-  /** Without `why`, the failure is in SQL of the library's own, and the user's statements behind it get its error. */
-  #fail(error: Error, why?: string): void {
-    if (this.#ended) return;
-    if (why === undefined || this.#commit) this.#session.wire.abandon(error);
-    this.#onFailure(why ?? 'the server refused to set it up', error);
+  #release(reply?: Reply): Command {
+    return this.session.wire.send('RELEASE SAVEPOINT txbound_call', Order.Alone, reply);
+  }
+
+  #requireChecks(): void {
+    this.#checksInDoubt = false;
+    this.#sendOwn(REQUIRE_CHECKS, Order.Blocks | Order.SetsUp, (error, _result, _fields, command) => {
+      if (error) this.fail(command?.state === 'answered' ? refused(CHECKS_OFF) : error);
+    });
+  }
+
+  #unknown(why: string, cause: Error | undefined): TxboundError {
+    const message = `The transaction may or may not have committed: ${(this.#doubt ??= why)}. Check the data, and run such statements outside transactions.`;
+    return new TxboundError('COMMIT_UNKNOWN', message, { cause });
   }
 }
+
+function isUnchecked({ call, check }: Procedure): boolean {
+  return call.state !== 'queued' && check?.status === undefined;
+}
+
+function refused(why: string): TxboundError {
+  return new TxboundError('STATEMENT_REFUSED', `A statement was not sent: ${why}.`);
+}
+
+const PROCEDURE = 'a procedure ended it (by COMMIT, ROLLBACK, DDL or a deadlock), or was cut off and may have';
+const NOT_TRANSACTIONAL = 'it wrote to a table that cannot roll back, such as a MyISAM one, and those writes stay';
+const HIDDEN_DIAGNOSTICS =
+  'the savepoint that guards a procedure would hide the row count or warnings that it reads. Pass them as values';
+const CHECKS_OFF =
+  'with unique_checks and foreign_key_checks both off, MariaDB can undo earlier inserts of a transaction in silence. ' +
+  'Leave unique_checks on';

@@ -1,4 +1,6 @@
-import { Effect, effectsOf } from './effects.js';
+import { CallSiteSampler } from '../observe/call-site.js';
+import { effectsOf } from './classifier.js';
+import { Effect } from './effects.js';
 import { Lexer } from './lexer.js';
 
 const LONGEST_CACHED_SQL = 2000;
@@ -21,47 +23,67 @@ export interface Redacted {
 
 const cache = new Map<string, Statement>();
 
+export function describeSql(sql: string): Statement {
+  if (sql.length > LONGEST_CACHED_SQL) return new Statement(sql);
+  let statement = cache.get(sql);
+  if (!statement) {
+    if (cache.size === MOST_CACHED) cache.clear();
+    cache.set(sql, (statement = new Statement(sql)));
+  }
+  return statement;
+}
+
 /** What the library knows about a piece of SQL. */
 export class Statement {
-  readonly #sql: string;
-  readonly #effects: number;
+  /** @internal */
+  readonly callSites = new CallSiteSampler();
   #operation: string | undefined;
   #redacted: Redacted | undefined;
 
-  static of(sql: string): Statement {
-    if (sql.length > LONGEST_CACHED_SQL) return new Statement(sql);
-    let statement = cache.get(sql);
-    if (!statement) {
-      if (cache.size === MOST_CACHED) cache.clear();
-      cache.set(sql, (statement = new Statement(sql)));
-    }
-    return statement;
-  }
+  /** @internal Without `effects`, the text is classified. */
+  constructor(
+    readonly sql: string,
+    private readonly effects = effectsOf(sql),
+  ) {}
 
-  /** SQL of the library's own, which passes for a read whatever it says. */
-  static own(sql: string): Statement {
-    return new Statement(sql, 0);
-  }
-
-  private constructor(sql: string, effects = effectsOf(sql)) {
-    this.#sql = sql;
-    this.#effects = effects;
-  }
-
-  /** `effect` is a member of `Effect`. */
+  /** @internal `effect` is one or more members of `Effect`. */
   has(effect: number): boolean {
-    return (this.#effects & effect) !== 0;
+    return (this.effects & effect) !== 0;
+  }
+
+  /** Whether it is transaction control, or commits implicitly. */
+  get endsTransaction(): boolean {
+    return this.has(Effect.EndsTransaction);
   }
 
   /** Whether it does work of its own behind an implicit commit, unlike transaction control. */
   get isDdl(): boolean {
-    return this.has(Effect.EndsTransaction) && this.has(Effect.Writes);
+    return this.endsTransaction && this.has(Effect.Writes);
+  }
+
+  get changesSession(): boolean {
+    return this.has(Effect.ChangesSession);
+  }
+
+  get onlyChangesSession(): boolean {
+    return this.has(Effect.OnlyChangesSession);
+  }
+
+  /** @internal */
+  get mayReturnRows(): boolean {
+    return this.has(Effect.RunsProcedure) || /^(?:SELECT|WITH|TABLE|VALUES|SHOW)$/.test(this.operation);
+  }
+
+  /** Its tokens in upper case, without comments. */
+  *tokens(): Generator<string> {
+    const lexer = new Lexer(this.sql);
+    while (lexer.next() !== undefined) yield lexer.text.toUpperCase();
   }
 
   /** The first keyword, in upper case. */
   get operation(): string {
     if (this.#operation !== undefined) return this.#operation;
-    const lexer = new Lexer(this.#sql, { backslashEscapes: true, runs: () => true });
+    const lexer = new Lexer(this.sql);
     let token = lexer.next();
     while (token === '(') token = lexer.next();
     return (this.#operation = token && /^[A-Z]{1,16}$/.test(token) ? token : 'SQL');
@@ -73,7 +95,7 @@ export class Statement {
   }
 
   #redact(backslashEscapes: boolean): Redacted {
-    const lexer = new Lexer(this.#sql, { backslashEscapes, runs: () => true });
+    const lexer = new Lexer(this.sql, backslashEscapes);
     const parts: string[] = [];
     let length = 0;
     for (let token = lexer.next(); token !== undefined; token = lexer.next()) {
@@ -92,7 +114,7 @@ export class Statement {
 
 /** The first table that redacted text names. */
 function targetOf(text: string): string {
-  const lexer = new Lexer(text, { backslashEscapes: true, runs: () => true });
+  const lexer = new Lexer(text);
   const isName = (): boolean => lexer.kind === 'word' || lexer.kind === 'identifier';
   // For each open parenthesis, whether it holds a query. In `EXTRACT(YEAR FROM day)` no table follows.
   const isQuery = [true];

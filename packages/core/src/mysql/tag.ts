@@ -11,6 +11,7 @@ export interface Tag {
 
 /** Of one encoded value. A whole comment then fits in the 1,024 bytes that performance_schema keeps of a statement. */
 const LONGEST_VALUE = 160;
+const MOST_REMEMBERED = 2000;
 
 /**
  * Percent-encodes everything outside `plain`. The result is ASCII with no quote, backslash, `*` or `?`, so it means the
@@ -26,15 +27,25 @@ function encoder(plain: string): (value: string) => string {
   };
 }
 
+/** Routes and names recur, and are slow to encode. */
+function remembering(encode: (value: string) => string): (value: string) => string {
+  const known = new Map<string, string>();
+  return (value) => {
+    if (known.size === MOST_REMEMBERED) known.clear();
+    return known.get(value) ?? (known.set(value, encode(value)).get(value) as string);
+  };
+}
+
 const forVariable = encoder(String.raw`\w .:/(){}@+=,-`);
 const forComment = encoder(String.raw`\w.-`);
+const [nameForVariable, nameForComment] = [remembering(forVariable), remembering(forComment)];
 
 /** The value of `@app_thread`: JSON, so that SQL alone can take it apart. */
 export function tagVariable({ id, name, route, requestId, traceId, maxAgeMs }: Tag): string {
   return (
     `{"tx":"${id}"` +
-    (name ? `,"name":"${forVariable(name)}"` : '') +
-    (route ? `,"route":"${forVariable(route)}"` : '') +
+    (name ? `,"name":"${nameForVariable(name)}"` : '') +
+    (route ? `,"route":"${nameForVariable(route)}"` : '') +
     (requestId ? `,"request_id":"${forVariable(requestId)}"` : '') +
     (traceId ? `,"trace_id":"${forVariable(traceId)}"` : '') +
     `,"max_age_ms":${maxAgeMs === Infinity ? 'null' : maxAgeMs}}`
@@ -45,9 +56,9 @@ export function tagVariable({ id, name, route, requestId, traceId, maxAgeMs }: T
 export function tagComment({ id, name, route, requestId, traceId, maxAgeMs }: Tag): string {
   return (
     `/*max_age_ms='${maxAgeMs}'` +
-    (name ? `,name='${forComment(name)}'` : '') +
+    (name ? `,name='${nameForComment(name)}'` : '') +
     (requestId ? `,request_id='${forComment(requestId)}'` : '') +
-    (route ? `,route='${forComment(route)}'` : '') +
+    (route ? `,route='${nameForComment(route)}'` : '') +
     (traceId ? `,trace_id='${forComment(traceId)}'` : '') +
     `,tx='${id}'*/ `
   );

@@ -1,10 +1,10 @@
-import { CallSite } from '../call-site.js';
-import { decoratedMethod, mark, standIn, type AnyFunction, type DecoratorArguments } from '../decorate.js';
+import { decoratedMethod, isMarked, mark, standIn, type AnyFunction, type DecoratorArguments } from '../decorate.js';
+import { CallSite } from '../observe/call-site.js';
 import { invalid, requireFunction } from '../options.js';
-import { refuseLazy, refusingLazy } from './lazy-result.js';
+import { UNNAMED } from '../text.js';
+import { lazyObjection } from './lazy-result.js';
 import { parseTransactionOptions, type TransactionOptions } from './options.js';
 import { enterScope } from './propagation.js';
-import { UNNAMED } from './with-transaction.js';
 
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- only `any` matches every method's parameters
 type AsyncMethod = (this: any, ...args: any[]) => PromiseLike<unknown>;
@@ -15,7 +15,10 @@ export interface TransactionalDecorator {
 }
 
 /** The metadata key of a decorated method. */
-export const TRANSACTIONAL = 'txbound:transactional';
+const TRANSACTIONAL = 'txbound:transactional';
+
+/** Whether `method` has `@Transactional()`. It is known only where the application has loaded reflect-metadata. */
+export const isTransactional = (method: object): boolean => isMarked(method, TRANSACTIONAL);
 
 /** Runs each call of a method in a transaction named `Class.method`. For standard and experimental decorators. */
 export function Transactional(given?: TransactionOptions, ...misplaced: never[]): TransactionalDecorator {
@@ -50,14 +53,10 @@ function wrap(
   defaultName: () => string,
   callSite: CallSite,
 ): AnyFunction {
-  refuseLazy(fn, defaultName());
+  const objection = lazyObjection(fn, defaultName());
+  if (objection) throw objection;
   return function (this: unknown, ...args: unknown[]): Promise<unknown> {
-    const name = options.name ?? defaultName();
-    const call = refusingLazy((): unknown => Reflect.apply(fn, this, args), name);
-    try {
-      return enterScope({ name, options, callSite }, call);
-    } catch (error) {
-      return Promise.reject(error);
-    }
+    const plan = { name: options.name ?? defaultName(), options, callSite };
+    return enterScope(plan, (): unknown => Reflect.apply(fn, this, args));
   };
 }

@@ -1,39 +1,31 @@
-import type { Transaction } from './transaction.js';
+interface Facts {
+  readonly plan: { readonly name: string };
+  readonly lease: { readonly threadId: number | undefined } | undefined;
+  readonly signal: AbortSignal;
+}
 
 /** What the application sees of a transaction. There is no commit or rollback here to forget. */
 export class TransactionInfo {
   readonly id: string;
-  readonly #transaction: Transaction;
-  // Made on demand: few callers read `signal`, and a controller is costly.
-  #controller: AbortController | undefined;
+  readonly #facts: Facts;
 
   /** @internal */
-  constructor(transaction: Transaction) {
-    this.id = transaction.id;
-    this.#transaction = transaction;
+  constructor(id: string, facts: Facts) {
+    this.id = id;
+    this.#facts = facts;
   }
 
   get name(): string {
-    return this.#transaction.plan.name;
+    return this.#facts.plan.name;
   }
 
   /** The id that `SHOW PROCESSLIST` and `innodb_trx` show. Undefined before the first statement. */
   get threadId(): number | undefined {
-    return this.#transaction.resource?.threadId;
+    return this.#facts.lease?.threadId;
   }
 
-  /** Aborts when the transaction fails, with the caller's error as its reason. */
+  /** Aborts as soon as the transaction can no longer commit, with the cause as its reason. */
   get signal(): AbortSignal {
-    if (!this.#controller) {
-      this.#controller = new AbortController();
-      const { state } = this.#transaction;
-      if (state.is === 'failed') this.#controller.abort(state.error);
-    }
-    return this.#controller.signal;
-  }
-
-  /** @internal */
-  static abort(info: TransactionInfo, reason: unknown): void {
-    info.#controller?.abort(reason);
+    return this.#facts.signal;
   }
 }

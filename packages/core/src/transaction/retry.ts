@@ -1,7 +1,8 @@
+import { setTimeout as pause } from 'node:timers/promises';
 import { chainOf, errorType, hasCode } from '../errors.js';
-import { pause } from '../waiting.js';
 
-const LOCK_CONFLICTS: readonly string[] = ['ER_LOCK_DEADLOCK', 'ER_LOCK_WAIT_TIMEOUT'];
+/** A deadlock, a lock timeout, MariaDB's snapshot conflict, a cluster's certification conflict, and Prisma's code. */
+const LOCK_CONFLICT = /^(?:ER_(?:LOCK_DEADLOCK|LOCK_WAIT_TIMEOUT|CHECKREAD|TRANSACTION_ROLLBACK_DURING_COMMIT)|P2034)$/;
 const FIRST_BACKOFF_MS = 10;
 const LONGEST_BACKOFF_MS = 200;
 
@@ -21,7 +22,6 @@ export async function retrying<T>(retries: number, run: (isRetry: boolean) => Pr
 export function isLockConflict(error: unknown): boolean {
   const chain = chainOf(error);
   return (
-    chain.some((link) => LOCK_CONFLICTS.includes(errorType(link))) &&
-    !chain.some((link) => hasCode(link, 'COMMIT_UNKNOWN'))
+    chain.some((link) => LOCK_CONFLICT.test(errorType(link))) && !chain.some((link) => hasCode(link, 'COMMIT_UNKNOWN'))
   );
 }

@@ -1,49 +1,62 @@
 import { errorType, TxboundError } from '../errors.js';
-import type { Transaction } from './transaction.js';
+import type { TransactionLease } from './lease.js';
+
+/** What a scope needs of its transaction. */
+export interface ScopeOwner {
+  readonly lease: TransactionLease | undefined;
+  /** Its writes and locking reads so far. */
+  writes: number;
+  refusal(): TxboundError | undefined;
+  doom(why: string, cause: unknown): void;
+}
 
 type State =
-  | { readonly is: 'open' }
+  | { readonly is: 'open' | 'kept' }
   | { readonly is: 'doomed'; readonly why: string; readonly cause: unknown }
-  | { readonly is: 'kept' }
   | { readonly is: 'undone'; readonly cause: unknown };
 
 /**
  * Work that stands or falls as one: a transaction's outermost scope, or a savepoint in it. A scope that merely joins
- * has no object of its own; it is counted on its owner.
+ * has no object of its own; it is counted on its owner. No step's cost grows with the depth.
  */
-export class Scope {
-  readonly #parent: Scope | undefined;
+export class Scope<T extends ScopeOwner> {
+  #parent: Scope<T> | undefined;
   readonly #depth: number;
   #state: State = { is: 'open' };
+  /** The nearest enclosing savepoint that has failed. */
+  #blocker: Scope<T> | undefined;
   /** Statements, joined scopes and savepoints that have started here and not ended. */
   #running = 0;
-  /** `overwritten`: an ancestor wrote after the savepoint was set, so rolling back to it would lose that write. */
-  #savepoint: 'unset' | 'set' | 'overwritten' = 'unset';
+  /** The transaction's writes when the savepoint was set. Undefined until a statement needs the savepoint. */
+  #writesBefore: number | undefined;
+  /** Its own writes, and those of its savepoints that have ended. */
+  #writes = 0;
   /** Siblings take turns, so the open savepoints form one chain. */
-  #child: Scope | undefined;
+  #child: Scope<T> | undefined;
   #lastTurn: Promise<unknown> | undefined;
 
   constructor(
-    readonly transaction: Transaction,
-    parent: Scope | undefined,
+    readonly transaction: T,
+    parent?: Scope<T>,
   ) {
     this.#parent = parent;
     this.#depth = parent ? parent.#depth + 1 : 0;
   }
 
   /** Who takes work from this scope's context: a savepoint that succeeded has become part of its parent. */
-  get owner(): Scope {
-    return this.#state.is === 'kept' && this.#parent ? this.#parent.owner : this;
-  }
-
-  /** The nearest scope, from this one outwards, that has not ended. */
-  get unended(): Scope {
-    return (this.#state.is === 'kept' || this.undone) && this.#parent ? this.#parent.unended : this;
+  get owner(): Scope<T> {
+    if (this.#state.is !== 'kept') return this;
+    const kept: Scope<T>[] = [this];
+    let owner = this.#parent as Scope<T>;
+    for (; owner.#state.is === 'kept'; owner = owner.#parent as Scope<T>) kept.push(owner);
+    for (const scope of kept) scope.#parent = owner;
+    return owner;
   }
 
   /** Whether a savepoint rollback has removed this scope's work. */
   get undone(): boolean {
-    return this.#state.is === 'undone' || (this.#parent?.undone ?? false);
+    const { owner } = this;
+    return owner.#state.is === 'undone' || (owner.#blocker?.undone ?? false);
   }
 
   /** Whether a statement, a joined scope or a savepoint is running. */
@@ -53,45 +66,39 @@ export class Scope {
 
   /** Why new work cannot start here, if it cannot. */
   refusal(): TxboundError | undefined {
-    if (this.transaction.state.is !== 'open') return this.transaction.closed();
-    const state = this.#state;
-    if (state.is === 'doomed') return this.#rollbackOnly(state.why, state.cause);
-    if (state.is === 'undone') {
-      const message = `${this} has been rolled back, so it takes no more work. Await everything that belongs inside it.`;
-      return new TxboundError('TX_CLOSED', message, { cause: state.cause });
-    }
-    return this.#parent?.refusal();
+    const { owner } = this;
+    const state = owner.#state;
+    const refusal = this.transaction.refusal();
+    if (refusal) return refusal;
+    if (state.is === 'doomed') return rollbackOnly(owner, state.why, state.cause);
+    if (state.is !== 'undone') return owner.#blocker?.refusal();
+    const message = `${owner} has been rolled back, so it takes no more work. Await everything that belongs inside it.`;
+    return new TxboundError('TX_CLOSED', message, { cause: state.cause });
   }
 
   /** Why the scope cannot succeed now that its callback has returned, if it cannot. */
   objection(): TxboundError | undefined {
-    if (!this.busy) return this.refusal();
-    return (
-      this.refusal() ??
-      new TxboundError(
-        'TX_ROLLBACK_ONLY',
-        `${this} was rolled back: its callback returned while a statement, stream or inner scope was still running. ` +
-          'Await them all (for...of or Promise.all, not forEach), or move background work to detach().',
-      )
-    );
+    const refusal = this.refusal();
+    if (refusal || !this.busy) return refusal;
+    const message =
+      `${this} was rolled back: its callback returned while a statement, stream or inner scope was still running. ` +
+      'Await them all (for...of or Promise.all, not forEach), or move background work to detach().';
+    return new TxboundError('TX_ROLLBACK_ONLY', message);
   }
 
-  /** Leaves rollback as the only way out. A doomed transaction gives up its locks at once. */
+  /** Leaves rollback as the only way out. */
   doom(why: string, cause: unknown): void {
-    if (this.#state.is !== 'open' || this.transaction.state.is !== 'open') return;
-    this.#state = { is: 'doomed', why, cause };
-    if (!this.#parent) void this.transaction.rollBack(this.#rollbackOnly(why, cause));
+    if (!this.#parent) this.transaction.doom(why, cause);
+    else if (this.#state.is === 'open') this.#fail({ is: 'doomed', why, cause });
   }
 
   /** Call just before a statement is queued, and `leave` when it has ended. */
   enter(writes: boolean): void {
     this.#running++;
-    this.#setSavepoint();
+    if (this.#needsSavepoint) this.#setSavepoints();
     if (!writes) return;
+    this.#writes++;
     this.transaction.writes++;
-    for (let inner = this.#child; inner; inner = inner.#child) {
-      if (inner.#savepoint === 'set') inner.#savepoint = 'overwritten';
-    }
   }
 
   leave(): void {
@@ -99,7 +106,7 @@ export class Scope {
   }
 
   /** Runs `work` as part of this scope. If it throws, the scope is doomed. */
-  async join<T>(work: () => Promise<T>): Promise<T> {
+  async join<R>(work: () => Promise<R>): Promise<R> {
     this.#running++;
     try {
       return await work();
@@ -112,10 +119,9 @@ export class Scope {
   }
 
   /** Runs `work` in a savepoint, after its earlier siblings. If it throws, only its own work is undone. */
-  async nest<T>(work: (inner: Scope) => Promise<T>): Promise<T> {
-    const start = (): Promise<T> => this.#runSavepoint(work);
-    const turn = this.#lastTurn ? this.#lastTurn.then(start, start) : start();
-    this.#lastTurn = turn;
+  async nest<R>(work: (inner: Scope<T>) => Promise<R>): Promise<R> {
+    const start = (): Promise<R> => this.#runSavepoint(work);
+    const turn = (this.#lastTurn = this.#lastTurn ? this.#lastTurn.then(start, start) : start());
     this.#running++;
     try {
       return await turn;
@@ -129,7 +135,7 @@ export class Scope {
     return this.#parent ? `A nested scope of ${this.transaction}` : String(this.transaction);
   }
 
-  async #runSavepoint<T>(work: (inner: Scope) => Promise<T>): Promise<T> {
+  async #runSavepoint<R>(work: (inner: Scope<T>) => Promise<R>): Promise<R> {
     const refusal = this.refusal();
     if (refusal) throw refusal;
     const inner = (this.#child = new Scope(this.transaction, this));
@@ -140,33 +146,49 @@ export class Scope {
       // Nothing is sent: the next savepoint of this depth replaces this one.
       inner.#state = { is: 'kept' };
       return value;
-    } catch (error) {
-      inner.#state = { is: 'undone', cause: error };
-      if (!this.refusal()) inner.#rollBack(error);
-      throw error;
+    } catch (cause) {
+      for (let open = inner.#child; open; open = open.#child) inner.#writes += open.#writes;
+      inner.#fail({ is: 'undone', cause });
+      if (!this.refusal()) inner.#rollBack(cause);
+      throw cause;
     } finally {
+      this.#writes += inner.#writes;
       this.#child = undefined;
     }
   }
 
-  #setSavepoint(): void {
-    if (!this.#parent || this.#savepoint !== 'unset') return;
-    this.#parent.#setSavepoint();
-    this.#savepoint = 'set';
-    this.transaction.resource?.setSavepoint(this.#depth);
+  get #needsSavepoint(): boolean {
+    return this.#depth > 0 && this.#writesBefore === undefined;
   }
 
-  #rollBack(cause: unknown): void {
-    if (this.#savepoint === 'set') this.transaction.resource?.rollBackToSavepoint(this.#depth);
-    if (this.#savepoint === 'overwritten') {
-      this.transaction.root.doom('a nested scope failed, and undoing it would also undo a write of its parent', cause);
+  #setSavepoints(): void {
+    const unset: Scope<T>[] = [this];
+    for (let outer = this.#parent; outer && outer.#needsSavepoint; outer = outer.#parent) unset.push(outer);
+    for (const scope of unset.reverse()) {
+      scope.#writesBefore = this.transaction.writes;
+      this.transaction.lease?.setSavepoint(`txbound_${scope.#depth}`);
     }
   }
 
-  #rollbackOnly(why: string, cause: unknown): TxboundError {
-    const message =
-      `${this} can only roll back: ${why} (${errorType(cause)}). Let that error end it. To carry on after a failed ` +
-      "step, await the step in a scope with propagation 'nested'; to outlast deadlocks, set retries.";
-    return new TxboundError('TX_ROLLBACK_ONLY', message, { cause });
+  #fail(state: State): void {
+    this.#state = state;
+    for (let inner = this.#child; inner; inner = inner.#state.is === 'open' ? inner.#child : undefined) {
+      inner.#blocker = this;
+    }
   }
+
+  #rollBack(cause: unknown): void {
+    const { transaction } = this;
+    if (this.#writesBefore === undefined) return;
+    if (transaction.writes > this.#writesBefore + this.#writes) {
+      transaction.doom('a nested scope failed, and undoing it would also undo a write of its parent', cause);
+    } else transaction.lease?.rollBackToSavepoint(`txbound_${this.#depth}`);
+  }
+}
+
+export function rollbackOnly(doomed: object, why: string, cause: unknown): TxboundError {
+  const message =
+    `${doomed} can only roll back: ${why} (${errorType(cause)}). Let that error end it. To carry on after a failed ` +
+    "step, await the step in a scope with propagation 'nested'; to outlast deadlocks, set retries.";
+  return new TxboundError('TX_ROLLBACK_ONLY', message, { cause });
 }

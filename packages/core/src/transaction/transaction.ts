@@ -1,16 +1,22 @@
-import type { CallSite } from '../call-site.js';
-import { attempt, runIn, type Frame } from '../context.js';
+import { promiseIn, runIn, type Frame } from '../context/frame.js';
+import { Deadline } from '../deadline.js';
 import { hasCode, TxboundError } from '../errors.js';
-import { printEvent, type TxboundEvent } from '../events.js';
 import { nextId } from '../ids.js';
-import { startTransactionSpan, type Span } from '../telemetry/spans.js';
+import type { CallSite } from '../observe/call-site.js';
+import { printEvent, type TxboundEvent } from '../observe/events.js';
+import { startTransactionSpan, type Span } from '../observe/spans.js';
 import { quoted } from '../text.js';
-import { after, onAbort } from '../waiting.js';
-import { Hooks } from './hooks.js';
+import { onAbort } from '../waiting.js';
+import { startHooks, type Hook } from './hooks.js';
 import { TransactionInfo } from './info.js';
+import { lazyObjection } from './lazy-result.js';
+import type { Outcome, TransactionLease } from './lease.js';
 import type { TransactionOptions } from './options.js';
-import type { Outcome, Resource } from './resource.js';
-import { Scope } from './scope.js';
+import { rollbackOnly, Scope } from './scope.js';
+
+declare module '../context/frame.js' {
+  interface FrameScope extends Scope<Transaction> {}
+}
 
 const MOST_EARLY_EVENTS = 100;
 
@@ -19,210 +25,230 @@ export interface Plan {
   readonly name: string;
   readonly options: TransactionOptions;
   readonly callSite: CallSite;
+  /** Replaces the database's. */
+  readonly slowMs?: number;
   /** Set where there may be retries. Resolves once the last attempt has ended. */
   readonly ended?: Promise<void>;
 }
 
-export type Work<T> = (tx: TransactionInfo) => T | PromiseLike<T>;
-
-/** Commit, failure, expiry and abort compete to leave `open`. Only the first one counts. */
+/**
+ * Commit, failure, expiry and abort compete to leave `open`, and only the first one counts. A `doomed` transaction has
+ * rolled back while its callback still runs. The caller then gets the callback's own error, if it throws one.
+ */
 type State =
-  | { readonly is: 'open' }
-  | { readonly is: 'committing' }
-  | { readonly is: 'committed' }
+  | { readonly is: 'open' | 'committing' | 'committed' }
+  | { readonly is: 'doomed'; readonly why: string; readonly cause: unknown }
   | { readonly is: 'failed'; readonly error: unknown };
 
 /** One physical transaction, from entering its outermost scope to the start of its hooks. */
 export class Transaction {
   readonly id = nextId();
-  readonly info: TransactionInfo = new TransactionInfo(this);
-  readonly root: Scope = new Scope(this, undefined);
-  readonly hooks: Hooks = new Hooks(this);
+  readonly info: TransactionInfo = new TransactionInfo(this.id, this);
+  readonly root: Scope<Transaction> = new Scope<Transaction>(this);
+  readonly hooks: Hook[] = [];
   readonly span: Span | undefined;
   /** Outbound calls that are under way, as the guard describes them. */
   readonly openCalls: string[] = [];
 
   state: State = { is: 'open' };
-  resource: Resource | undefined;
+  lease: TransactionLease | undefined;
   maxAgeMs: number | undefined;
-  /** Its writes and locking reads so far: what a query builder's savepoint must not undo unseen. */
   writes = 0;
-  /** Its `afterCommit` hooks and held responses so far: what would tell of work that such a savepoint had undone. */
-  announcements = 0;
-  /** The rows of its latest `stream`, for an HTTP adapter that must commit before it sends them. */
-  lastStream: { readonly readable: boolean } | undefined;
-  /** Whether this is the enclosing transaction of `withRollback`. */
-  isSandbox = false;
+  /** What `perTransaction` has made for it. */
+  locals: Map<object, unknown> | undefined;
 
+  readonly #inside: Frame;
   #resolve!: (value: never) => void;
   #reject!: (error: unknown) => void;
-  #ageTimer: NodeJS.Timeout | undefined;
-  #stopWatching: (() => void)[] = [];
-  #rollback: Promise<void> | undefined;
+  #ageLimit: Deadline | undefined;
+  #stopWatching: ((() => void) | undefined)[] | undefined;
+  #controller: AbortController | undefined;
+  /** Resolves once the session is returned, with the reason why some work may have stayed, if there is one. */
+  #rollback: Promise<string | undefined> | undefined;
   #earlyEvents: TxboundEvent[] | undefined;
 
+  /** `frame` is the one in which the outermost scope was entered. */
   constructor(
     readonly plan: Plan,
-    /** The frame in which the outermost scope was entered. */
     readonly frame: Frame,
     readonly startedAt: number,
   ) {
+    this.#inside = { ...frame, scope: this.root };
     this.span = startTransactionSpan(plan.name, this.id, frame.request);
   }
 
-  run<T>(work: Work<T>): Promise<T> {
+  /** Whether its callback still decides what the caller gets. */
+  get running(): boolean {
+    return this.state.is === 'open' || this.state.is === 'doomed';
+  }
+
+  /** Made on demand: few callers read it, and a controller is costly. */
+  get signal(): AbortSignal {
+    if (!this.#controller) {
+      this.#controller = new AbortController();
+      this.#abortSignal();
+    }
+    return this.#controller.signal;
+  }
+
+  run<T>(work: (tx: TransactionInfo) => T | PromiseLike<T>): Promise<T> {
     return new Promise<T>((resolve, reject) => {
       this.#resolve = resolve;
       this.#reject = reject;
       const { maxAgeMs, signal } = this.plan.options;
-      for (const source of [signal, this.frame.request?.signal]) {
-        if (source && this.state.is === 'open') this.#stopWatching.push(this.abortOn(source));
-      }
+      const requestSignal = this.frame.request?.signal;
+      if (signal || requestSignal) this.#stopWatching = [signal, requestSignal].map((one) => this.abortOn(one));
       if (maxAgeMs !== undefined) this.boundAge(maxAgeMs);
-      if (this.state.is !== 'open') return;
+      if (!this.running) return;
 
-      const start = (): Promise<T> => runIn({ ...this.frame, scope: this.root }, () => attempt(work, this.info));
+      const start = (): Promise<T> => promiseIn(this.#inside, () => work(this.info));
       (this.span ? this.span.activate(start) : start()).then(
-        (value) => this.#commit(value),
-        (error: unknown) => this.#fail(error),
+        (value) => this.commitNow(value),
+        (error: unknown) => this.#fail(this.#unwrapAbort(error)),
       );
     });
   }
 
   /** Sets the age limit, unless there is one already: the transaction's own comes before its database's. */
   boundAge(maxAgeMs: number): void {
-    if (this.maxAgeMs !== undefined || this.state.is !== 'open') return;
+    if (this.maxAgeMs !== undefined || !this.running) return;
     this.maxAgeMs = maxAgeMs;
-    const leftMs = this.startedAt + maxAgeMs - performance.now();
-    if (leftMs <= 0) this.expire(maxAgeMs);
-    else this.#ageTimer = after(leftMs, () => this.expire(maxAgeMs));
+    if (this.#overdue) this.expire(maxAgeMs);
+    else this.#ageLimit = new Deadline(this.startedAt + maxAgeMs, () => this.expire(maxAgeMs));
   }
 
-  enlist(resource: Resource): void {
-    this.resource = resource;
-    if (this.plan.ended) resource.waitFor(this.plan.ended);
-    this.#earlyEvents?.splice(0).forEach((event) => resource.report(event));
+  enlist(lease: TransactionLease): void {
+    this.lease = lease;
+    if (this.plan.ended) lease.waitFor(this.plan.ended);
+    this.#earlyEvents?.splice(0).forEach((event) => lease.report(event));
   }
 
   /** An event goes to the database's listener, so one that comes before the first statement waits for it. */
   report(event: TxboundEvent): void {
-    if (this.resource) this.resource.report(event);
-    else if (this.state.is === 'open' && (this.#earlyEvents ??= []).length < MOST_EARLY_EVENTS)
-      this.#earlyEvents.push(event);
+    if (this.lease) this.lease.report(event);
+    else if (this.running && (this.#earlyEvents ??= []).length < MOST_EARLY_EVENTS) this.#earlyEvents.push(event);
     else printEvent(event);
   }
 
   /** Ends the transaction when `signal` aborts, and returns the undo. */
-  abortOn(signal: AbortSignal): () => void {
+  abortOn(signal: AbortSignal | undefined): (() => void) | undefined {
     const abort = (): void => {
-      if (this.state.is !== 'open') return;
       const message = `${this} was aborted by its caller's signal. Nothing was committed.`;
-      this.interrupt(new TxboundError('TX_ABORTED', message, { cause: signal.reason }));
+      if (this.running) this.interrupt(new TxboundError('TX_ABORTED', message, { cause: signal?.reason }));
     };
-    if (signal.aborted) abort();
-    return onAbort(signal, abort);
+    if (signal?.aborted) abort();
+    return signal && this.running ? onAbort(signal, abort) : undefined;
   }
 
   expire(limitMs: number): void {
+    if (this.state.is === 'doomed') return this.interrupt(this.#failure() as Error);
     if (this.state.is !== 'open' && this.state.is !== 'committing') return;
-    this.interrupt(
-      this.resource?.timedOut(limitMs) ??
-        new TxboundError(
-          'TX_TIMEOUT',
-          `${this} reached its age limit of ${limitMs} ms before its first statement, at ${this.plan.callSite}. ` +
-            'Move slow work out of the transaction, or give it a larger maxAgeMs.',
-        ),
-    );
-  }
-
-  /** Commits while the callback still runs, for a response that starts to stream. Its later statements are refused. */
-  commitNow(): void {
-    this.#commit(undefined);
+    if (this.lease) return this.interrupt(this.lease.timedOut(limitMs));
+    const message =
+      `${this} reached its age limit of ${limitMs} ms before its first statement, at ${this.plan.callSite}. ` +
+      'Move slow work out of the transaction, or give it a larger maxAgeMs.';
+    this.interrupt(new TxboundError('TX_TIMEOUT', message));
   }
 
   /** Ends the transaction from outside. The caller is rejected at once, since the server may never answer. */
   interrupt(error: Error): void {
-    if (this.state.is === 'committing') this.resource?.hurryCommit(error);
-    if (this.state.is !== 'open') return;
-    this.#reject(this.#fail(error, error));
+    if (this.state.is === 'committing') this.lease?.hurryCommit(error);
+    if (!this.running) return;
+    if (!this.lease?.inDoubt) this.#reject(error);
+    this.#fail(error, error);
   }
 
-  /** Gives up the locks and the connection. The callback may still be running: it learns from its next statement. */
-  rollBack(reason: Error): Promise<void> {
-    return (this.#rollback ??= new Promise((done) => (this.resource ? this.resource.rollBack(reason, done) : done())));
+  /** Gives up the locks and the session. The callback learns from its signal, or from its next statement. */
+  doom(why: string, cause: unknown): void {
+    if (this.state.is === 'open') this.#rollBack({ is: 'doomed', why, cause });
   }
 
-  /** The error for work that arrives after the end. */
-  closed(): TxboundError {
+  /** Commits unless something objects. If the callback still runs, its later statements are refused. */
+  commitNow(value?: unknown): void {
+    // A blocked event loop can bring the callback's end here ahead of an overdue timer.
+    if (this.#overdue) this.expire(this.maxAgeMs as number);
+    if (!this.running) return;
+    const objection = this.root.objection() ?? lazyObjection(value, this.plan.name, this.#inside);
+    if (objection) return this.#fail(objection);
+
+    this.state = { is: 'committing' };
+    const done = (outcome: Outcome, error?: unknown): void => {
+      if (outcome === 'committed') this.#resolve(value as never);
+      const failure = outcome === 'unknown' ? this.#unknown('no clear answer to its COMMIT came', error) : error;
+      this.#finish(outcome, failure);
+    };
+    if (this.lease) this.lease.commit(done);
+    else done('committed');
+  }
+
+  /** Why it takes no more work, if it does not. */
+  refusal(): TxboundError | undefined {
     const { state } = this;
+    if (state.is === 'open') return undefined;
+    if (state.is === 'doomed') return rollbackOnly(this, state.why, state.cause);
     const ending = state.is === 'committing' ? 'is already committing' : `has already ${state.is}`;
-    return new TxboundError(
-      'TX_CLOSED',
+    const message =
       `${this} ${ending}, so it takes no more work. Await everything that belongs inside it. For work that should ` +
-        'follow the commit use afterCommit(), and for background work detach().',
-      state.is === 'failed' ? { cause: state.error } : undefined,
-    );
+      'follow the commit use afterCommit(), and for background work detach().';
+    return new TxboundError('TX_CLOSED', message, state.is === 'failed' ? { cause: state.error } : undefined);
   }
 
   toString(): string {
     return `Transaction ${quoted(this.plan.name)} (${this.id})`;
   }
 
-  #commit(value: unknown): void {
-    // A blocked event loop can bring the callback's end here ahead of an overdue timer.
-    if (this.maxAgeMs !== undefined && performance.now() - this.startedAt > this.maxAgeMs) this.expire(this.maxAgeMs);
-    if (this.state.is !== 'open') return;
-    const objection = this.root.objection();
-    if (objection) return void this.#fail(objection);
-
-    this.state = { is: 'committing' };
-    const done = (outcome: Outcome, error?: unknown): void => {
-      if (outcome === 'committed') {
-        this.state = { is: 'committed' };
-        this.#resolve(value as never);
-      } else {
-        this.#markFailed(outcome === 'unknown' ? this.#unknown('no clear answer to its COMMIT came', error) : error);
-      }
-      this.#finish(outcome);
-    };
-    if (this.resource) this.resource.commit(done);
-    else done('committed');
+  get #overdue(): boolean {
+    return this.maxAgeMs !== undefined && performance.now() - this.startedAt > this.maxAgeMs;
   }
 
-  /** Returns the caller's error. `reason` is what running statements reject with. */
-  #fail(cause: unknown, reason?: Error): unknown {
-    if (this.state.is !== 'open') return cause;
-    const inDoubt = this.resource?.inDoubt === true;
-    const error = inDoubt && !hasCode(cause, 'COMMIT_UNKNOWN') ? this.#unknown(PROCEDURE, cause) : cause;
-    this.state = { is: 'failed', error };
-    const rollback = this.rollBack(reason ?? this.closed());
-    this.#markFailed(error);
-    const finished = rollback.then(() => this.#finish(inDoubt ? 'unknown' : 'rolled back'));
-    // Its hooks start a moment after its connection is returned.
-    this.resource?.waitFor(finished);
-    return error;
+  #failure(): unknown {
+    return this.state.is === 'failed' ? this.state.error : (this.#controller?.signal.reason ?? this.refusal());
   }
 
-  #markFailed(error: unknown): void {
-    this.state = { is: 'failed', error };
-    // In its own scope, so that a listener's statements are refused, and join no transaction of whoever ended this one.
-    runIn({ ...this.frame, scope: this.root }, () => TransactionInfo.abort(this.info, error));
+  /** Node's own functions wrap the reason of the signal that stopped them. */
+  #unwrapAbort(error: unknown): unknown {
+    const { name, cause } = Object(error) as Error;
+    return name === 'AbortError' && cause && cause === this.#controller?.signal.reason ? cause : error;
   }
 
-  #unknown(why: string, cause: unknown): TxboundError {
+  /** `reason` is what running statements reject with. */
+  #fail(error: unknown, reason?: Error): void {
+    if (!this.running) return;
+    const finished = this.#rollBack({ is: 'failed', error }, reason).then((doubt) =>
+      this.#finish(doubt ? 'unknown' : 'rolled back', doubt ? this.#unknown(doubt, error) : error),
+    );
+    // Its hooks start a moment after its session is returned.
+    this.lease?.waitFor(finished);
+  }
+
+  #rollBack(state: State, reason?: Error): Promise<string | undefined> {
+    this.state = state;
+    const why = (): Error => (reason ??= this.refusal() as Error);
+    this.#rollback ??= new Promise((done) => (this.lease ? this.lease.rollBack(why, done) : done(undefined)));
+    this.#abortSignal();
+    return this.#rollback;
+  }
+
+  /** In its own scope, so that a listener's statements are refused, and join no transaction of whoever ended this one. */
+  #abortSignal(): void {
+    if (!this.#controller || (this.state.is !== 'doomed' && this.state.is !== 'failed')) return;
+    runIn(this.#inside, () => this.#controller?.abort(this.#failure()));
+  }
+
+  #unknown(why: string, cause: unknown): unknown {
     const message = `${this} may or may not have committed: ${why}. Check the data before running it again.`;
-    return new TxboundError('COMMIT_UNKNOWN', message, { cause });
+    return hasCode(cause, 'COMMIT_UNKNOWN') ? cause : new TxboundError('COMMIT_UNKNOWN', message, { cause });
   }
 
-  #finish(outcome: Outcome): void {
-    clearTimeout(this.#ageTimer);
-    for (const stop of this.#stopWatching) stop();
+  #finish(outcome: Outcome, error: unknown): void {
+    const failure = outcome === 'committed' ? undefined : ({ is: 'failed', error } as const);
+    this.state = failure ?? { is: 'committed' };
+    this.#ageLimit?.cancel();
+    this.#stopWatching?.forEach((stop) => stop?.());
     this.#earlyEvents?.forEach(printEvent);
-    const { state } = this;
-    if (state.is === 'failed') this.#reject(state.error);
-    this.span?.set({ 'txbound.outcome': outcome }).end(state.is === 'failed' ? state : undefined);
-    this.hooks.start(outcome);
+    this.#abortSignal();
+    if (failure) this.#reject(error);
+    this.span?.set({ 'txbound.outcome': outcome }).end(failure);
+    if (outcome !== 'unknown') startHooks(this, outcome === 'committed');
   }
 }
-
-const PROCEDURE = 'a procedure (CALL or EXECUTE) ended it, or was cut off and may have';

@@ -1,0 +1,43 @@
+import { randomUUID } from 'node:crypto';
+import type { IncomingMessage } from 'node:http';
+import { chainOf, isFromServer, TxboundError, type TxboundErrorCode } from '../errors.js';
+import { isConnectionLost } from '../mysql/server-errors.js';
+import { isLockConflict } from '../transaction/retry.js';
+
+type AnswerCode = TxboundErrorCode | 'LOCK_CONFLICT' | 'DATABASE_ERROR';
+
+/** What a client is told. Nothing in it comes from the error's own message, which names SQL, holders and paths. */
+export interface HttpAnswer {
+  readonly status: number;
+  readonly headers: Readonly<Record<string, string>>;
+  readonly body: { readonly statusCode: number; readonly code: AnswerCode; readonly message: string };
+}
+
+const BUSY: readonly AnswerCode[] = ['POOL_TIMEOUT', 'POOL_QUEUE_FULL', 'POOL_DEADLOCK', 'POOL_CLOSED', 'TX_TIMEOUT'];
+
+/**
+ * The HTTP answer to a failure of the library's or the server's, which a query builder or the application may have
+ * wrapped in `cause`. Undefined for any other error. An unknown commit anywhere in the chain never invites a retry.
+ */
+export function httpAnswerFor(error: unknown): HttpAnswer | undefined {
+  const codes: AnswerCode[] = [];
+  for (const link of chainOf(error)) {
+    if (link instanceof TxboundError) codes.push(link.code);
+    else if (isFromServer(link) || isConnectionLost(link)) codes.push('DATABASE_ERROR');
+  }
+  if (codes.includes('COMMIT_UNKNOWN')) {
+    return answer(500, 'COMMIT_UNKNOWN', 'The request may have taken effect. Check before sending it again.');
+  }
+  const busy = codes.find((code) => BUSY.includes(code)) ?? (isLockConflict(error) && 'LOCK_CONFLICT');
+  if (busy) return answer(503, busy, 'The service is busy. Try again shortly.', { 'Retry-After': '1' });
+  return codes[0] && answer(500, codes[0], 'Internal Server Error');
+}
+
+function answer(status: number, code: AnswerCode, message: string, headers = {}): HttpAnswer {
+  return { status, headers, body: { statusCode: status, code, message } };
+}
+
+/** The client's `x-request-id`, else a new id. It is the client's text: whatever prints or sends it encodes it. */
+export function requestIdOf({ headers }: Pick<IncomingMessage, 'headers'>): string {
+  return headers['x-request-id']?.toString() || randomUUID();
+}

@@ -1,0 +1,25 @@
+/** `txbound/adapter`: what an adapter for a web framework or a data layer needs beyond `txbound`. */
+import { optionsFromUrl, POOL_EQUIVALENTS } from '../mysql/connection-options.js';
+import { INCARNATION, isUnproxied } from '../mysql/server-facts.js';
+import { printFailure } from '../observe/events.js';
+import { callback, duration, invalid, label, parseOptions, requireFunction } from '../options.js';
+import { printable, quoted } from '../text.js';
+
+export { copyValues } from '../mysql/copy-values.js';
+export { RowStream } from '../mysql/row-stream.js';
+export { describeSql, type Statement } from '../mysql/statement.js';
+export { isTransactional } from '../transaction/decorator.js';
+export { boundary, currentContext, type Boundary, type Context, type Scope, type Transaction } from './context.js';
+export { httpAnswerFor, requestIdOf, type HttpAnswer } from './http.js';
+export { attach, type Attachment, type ManualTransaction, type ReservedSession, type Settings } from './attachment.js';
+
+/** Checks an adapter's options, with the same `INVALID_CONFIG` errors as txbound's own. */
+export const check = { options: parseOptions, function: requireFunction, invalid, label, duration, callback };
+
+/** Keeps a user's text from acting on a message or a terminal. */
+export const text = { printable, quoted, printFailure };
+
+export const mysql2Options = { fromUrl: optionsFromUrl, poolEquivalents: POOL_EQUIVALENTS };
+
+/** For a tool with connections of its own: whether a thread id still means the same session. */
+export const serverIdentity = { sql: INCARNATION, isUnproxied };

@@ -1,0 +1,250 @@
+import { TxboundError } from '../errors.js';
+import type { Link } from '../list.js';
+import { Order, Query, type Reply } from '../mysql/command.js';
+import { Effect } from '../mysql/effects.js';
+import type { ManualControl } from '../mysql/manual-control.js';
+import { judgePlain } from '../mysql/plain-statement.js';
+import type { RowStream } from '../mysql/row-stream.js';
+import type { Session } from '../mysql/session.js';
+import { SqlTransaction } from '../mysql/sql-transaction.js';
+import { tagComment } from '../mysql/tag.js';
+import type { TxboundEvent } from '../observe/events.js';
+import { Watch } from '../observe/watch.js';
+import type { Borrow, Borrower, Refusal } from '../pool/pool.js';
+import type { Outcome } from '../transaction/lease.js';
+import type { Client, Home, Lease } from './source.js';
+
+/** The side of a source that hands out sessions. */
+export interface Lender {
+  /** A reservation's own lease, and what its statements have left open. */
+  readonly lease?: SessionLease;
+  readonly manual?: ManualControl;
+  /** Calls `granted` or `turnAway`, perhaps at once. It is called again if the session was dead. */
+  enqueue(lease: SessionLease, since: number): void;
+  /** Takes back the session, or the place in the queue. */
+  takeBack(lease: SessionLease): void;
+  /** Sets the session up for a plain statement. */
+  prepare(session: Session, query: Query): void;
+}
+
+/** One use of one session, from asking for it to giving it back. */
+export class SessionLease implements Lease, Borrower<Session> {
+  state: 'new' | 'waiting' | 'holding' | 'ending' | 'ended' = 'new';
+  /** Both are kept after the session is given back. */
+  session: Session | undefined;
+  threadId: number | undefined;
+  lastStream: RowStream | undefined;
+  /** For a reservation, the lease that has its session now. */
+  inner: SessionLease | undefined;
+  readonly watch: Watch;
+  /** Its lender's records of it. */
+  borrow: Borrow<Session> | undefined;
+  link: Link<SessionLease> | undefined;
+
+  /** Statements and savepoints, kept until a session has shown that it is alive. */
+  #steps: (Query | string)[] = [];
+  #sql: SqlTransaction | undefined;
+  #askedAt = 0;
+  #endedBy: Error | undefined;
+
+  constructor(
+    readonly home: Home,
+    readonly lender: Lender,
+    readonly client: Client,
+  ) {
+    this.watch = new Watch(home.observer, client, client.frame.request, this, lender.lease?.watch);
+  }
+
+  get route(): string {
+    return this.home.config.fairShare ? this.watch.route : '';
+  }
+
+  get inDoubt(): boolean {
+    return this.#sql?.inDoubt ?? false;
+  }
+
+  get awaiting(): string {
+    const inFlight = this.session?.wire.inFlight ?? [];
+    if (inFlight.some(({ stream }) => stream?.heldBack)) return "its stream's reader";
+    return inFlight.length > 0 ? 'MySQL' : 'application code';
+  }
+
+  request(): void {
+    this.state = 'waiting';
+    this.watch.waiting((this.#askedAt ||= performance.now()));
+    this.lender.enqueue(this, this.#askedAt);
+  }
+
+  send(query: Query): void {
+    query.reply = this.#answered;
+    this.lastStream = query.stream ?? this.lastStream;
+    if (this.state === 'new') this.request();
+    if (this.#endedBy) query.settle(this.#endedBy);
+    else this.#run(query);
+  }
+
+  setSavepoint(name: string): void {
+    this.#run(`SAVEPOINT ${name}`);
+  }
+
+  rollBackToSavepoint(name: string): void {
+    this.#run(`ROLLBACK TO SAVEPOINT ${name}`);
+  }
+
+  commit(done: (outcome: Outcome, error?: unknown) => void): void {
+    const finish = (outcome: Outcome, error?: Error): void => {
+      this.end(error, outcome);
+      done(outcome, error);
+    };
+    // Without a session, whatever still waits belongs to an abandoned stream, or to a savepoint that has rolled back.
+    if (!this.#sql) return finish('committed');
+    this.state = 'ending';
+    this.watch.ending('COMMIT');
+    this.#sql.commit(finish);
+  }
+
+  hurryCommit(reason: Error): void {
+    this.#sql?.hurryCommit(reason);
+  }
+
+  rollBack(reason: () => Error, done: (doubt?: string) => void): void {
+    const { session, state } = this;
+    if (state === 'ending' || state === 'ended') return done();
+    const finish = (doubt?: string): void => {
+      this.end(session ? undefined : reason(), doubt ? 'unknown' : 'rolled back');
+      done(doubt);
+    };
+    if (!session) return finish();
+    this.state = 'ending';
+    if (this.#sql) {
+      this.watch.ending('ROLLBACK');
+      this.#sql.rollBack(reason(), finish);
+    } else {
+      session.wire.abandon(reason());
+      session.recall(reason(), 'DO 0', () => finish());
+    }
+  }
+
+  withdraw(reason: Error): void {
+    if (this.state === 'waiting') this.turnAway(reason);
+  }
+
+  /** Gives back the session, or the place in the queue. Statements that still wait for one fail with `error`. */
+  end(error?: Error, outcome?: Outcome): void {
+    if (this.state === 'ended') return;
+    this.state = 'ended';
+    this.#endedBy = error;
+    this.watch.ended(error, this.client.kind === 'transaction' ? outcome : undefined);
+    this.#letGo();
+    for (const step of this.#steps.splice(0)) {
+      if (step instanceof Query && !step.settled) step.settle(error ?? neverSent());
+    }
+  }
+
+  timedOut(limitMs: number): Error {
+    return this.watch.timedOut(limitMs);
+  }
+
+  report(event: TxboundEvent): void {
+    this.home.observer.report(event);
+  }
+
+  waitFor(work: Promise<void>): void {
+    this.home.waitFor(work);
+  }
+
+  suits(session: Session): boolean {
+    return this.client.kind === 'connection' || session.mode.suits(this.client.kind === 'transaction');
+  }
+
+  granted(session: Session, stale: boolean): void {
+    const { client, lender } = this;
+    const isTransaction = client.kind === 'transaction';
+    const obstacle = isTransaction && lender.manual?.obstacleToTransaction(session);
+    if (obstacle) return this.turnAway(new TxboundError('TX_PROPAGATION', `A transaction cannot begin: ${obstacle}.`));
+
+    this.state = 'holding';
+    this.session = session;
+    this.threadId = session.facts.threadId;
+    if (!lender.lease) session.lend(stale, isTransaction || client.kind === 'connection', (error) => this.#lost(error));
+    this.watch.granted();
+    if (isTransaction) {
+      this.#sql = new SqlTransaction(session, (why, error) => client.failed?.(why, error));
+      this.#sql.begin(this.watch.tag, client.characteristics ?? {});
+    }
+    if (this.#steps.length > 0) for (const step of this.#steps.splice(0)) this.#run(step);
+    client.granted?.();
+  }
+
+  refused(refusal: Refusal): void {
+    this.turnAway(this.watch.refused(refusal));
+  }
+
+  /** It gets no session. */
+  turnAway(error: Error): void {
+    this.end(error, 'rolled back');
+    this.client.refused?.(error);
+  }
+
+  #run(step: Query | string): void {
+    const { session } = this;
+    if (!session || session.unproven) this.#steps.push(step);
+    if (!session) return;
+    if (typeof step === 'string') return this.#sql?.sendSavepoint(step);
+    if (step.settled) return;
+    step.state = 'queued';
+    this.watch.sent(step, session.wire.backslashEscapes);
+    if (this.#sql) return this.#sql.send(step);
+    // A read can run again elsewhere, so it need not wait for a stale session's check.
+    if (step.statement.has(Effect.Writes)) session.check(Order.Blocks);
+    else if (session.wire.pipelines) session.check(Order.Pipelined);
+    this.lender.prepare(session, step);
+    session.send(step, step.via === 'execute' ? '' : tagComment(this.watch.tag));
+  }
+
+  readonly #answered: Reply = (error, rows, fields, command) => {
+    const query = command as Query;
+    const session = this.session as Session;
+    const mayRunAgain = !query.stream?.started && (query.state === 'queued' || !query.statement.has(Effect.Writes));
+    if (error && mayRunAgain && this.#wasDead(session)) return;
+    if (!session.unproven) this.#steps.length = 0;
+    this.watch.answered(query, error);
+
+    if (this.#sql) {
+      const ending = this.#sql.endedBy(query, error);
+      query.settle(ending ?? error, rows, fields);
+      if (ending) this.#sql.fail(ending, 'the server ended it');
+    } else {
+      this.lender.manual?.note(query, error, rows);
+      const failure = judgePlain(session, query, error, this.lender.lease !== undefined);
+      this.#steps.length = 0;
+      if (this.state === 'holding') this.end();
+      query.settle(failure, rows, fields);
+    }
+  };
+
+  /** Whether a stale session has turned out to be dead, so that the work can move to another. */
+  #wasDead(session: Session): boolean {
+    return session.unproven && session.wire.lost !== undefined && this.state === 'holding';
+  }
+
+  #lost(error: Error): void {
+    if (this.inner) this.inner.#lost(error);
+    if (this.state !== 'holding') return;
+    if (!this.#wasDead(this.session as Session)) return this.client.failed?.('its connection was lost', error);
+    this.state = 'waiting';
+    this.#sql = undefined;
+    if (!this.lender.lease) this.#letGo();
+    this.session = undefined;
+    if (!this.lender.lease) this.request();
+  }
+
+  #letGo(): void {
+    if (!this.lender.lease) this.session?.takeBack();
+    this.lender.takeBack(this);
+  }
+}
+
+function neverSent(): TxboundError {
+  return new TxboundError('TX_CLOSED', 'A statement was not sent, because its transaction ended first.');
+}

@@ -1,0 +1,194 @@
+import { promiseIn, type Frame, type FrameSource } from '../context/frame.js';
+import { Deadline } from '../deadline.js';
+import { TxboundError } from '../errors.js';
+import { nextId } from '../ids.js';
+import { List } from '../list.js';
+import type { Query } from '../mysql/command.js';
+import { Effect } from '../mysql/effects.js';
+import { ManualControl } from '../mysql/manual-control.js';
+import { LINGER_MS, type Session } from '../mysql/session.js';
+import type { CallSite } from '../observe/call-site.js';
+import { Span } from '../observe/spans.js';
+import { quoted } from '../text.js';
+import { SessionLease, type Lender } from './lease.js';
+import { leasesAbove, type PoolSource } from './pool-source.js';
+import type { Client, Home, Source } from './source.js';
+
+/** Holds one of the pool's sessions, and lends it to the statements and transactions inside, one at a time. */
+export class Reservation implements Source, FrameSource, Lender, Client {
+  readonly kind = 'connection';
+  readonly id = nextId();
+  readonly startedAt = performance.now();
+  readonly span = Span.start('connection', 'internal');
+  readonly slowMs: number | undefined;
+  readonly keepsSession = true;
+  keepsHistory: boolean;
+  readonly sharedCallSite: CallSite | undefined;
+  readonly manual = new ManualControl();
+  readonly lease: SessionLease;
+
+  readonly #waiting = new List<SessionLease>();
+  #ending: { readonly error?: unknown } | undefined;
+  #listener!: { granted(): void; failed(error: Error): void; ended?(): void };
+  #ageLimit: Deadline | undefined;
+  #linger: Deadline | undefined;
+  #serving = false;
+  /** Whether the session's row count and warnings are a plain statement's, which a SET would clear. */
+  #hasDiagnostics = false;
+
+  /** One that is `forLibrary` may well serve a single statement, so it starts as a pooled session would. */
+  constructor(
+    private readonly home: PoolSource,
+    readonly frame: Frame,
+    readonly name: string,
+    readonly maxAgeMs: number,
+    readonly callSite: CallSite,
+    forLibrary: boolean,
+  ) {
+    this.slowMs = maxAgeMs === Infinity ? Infinity : undefined;
+    this.keepsHistory = !forLibrary;
+    this.sharedCallSite = forLibrary ? callSite : undefined;
+    this.lease = home.lend(this);
+  }
+
+  get open(): boolean {
+    return !this.#ending;
+  }
+
+  /** Holds the session while `fn` runs. */
+  async run<T>(fn: () => T | PromiseLike<T>): Promise<T> {
+    const start = (): Promise<T> => promiseIn({ ...this.frame, source: this }, fn);
+    let failed!: (error: Error) => void;
+    const failure = new Promise<never>((_, reject) => (failed = reject));
+    try {
+      await Promise.race([failure, new Promise<void>((granted) => this.hold({ granted, failed }))]);
+      const result = await Promise.race([failure, this.span ? this.span.activate(start) : start()]);
+      const { session, inner } = this.lease;
+      // Whatever `fn` held on a lost session, such as a named lock, went with it.
+      if (session?.wire.lost) throw session.wire.lost;
+      // A write or a COMMIT that `fn` did not await decides the outcome too.
+      const mustWait = [inner, ...this.#waiting].some((lease) => lease?.client.writes);
+      const ended = new Promise<void>((resolve) => (this.#listener.ended = resolve));
+      this.release();
+      if (mustWait) await Promise.race([failure, ended]);
+      if (this.manual.hasUncommittedWrites) throw this.#error('TX_ROLLBACK_ONLY', LEFT_OPEN);
+      if (mustWait && session?.wire.lost) throw session.wire.lost;
+      return result;
+    } catch (error) {
+      this.release({ error });
+      throw error;
+    }
+  }
+
+  /** Asks for the session, until `release`. `failed` hears that none came, or that it was taken away. */
+  hold(listener: { granted(): void; failed(error: Error): void }): void {
+    this.#listener = listener;
+    this.#ageLimit = new Deadline(this.startedAt + this.maxAgeMs, () =>
+      this.interrupt(this.lease.timedOut(this.maxAgeMs)),
+    );
+    this.lease.request();
+  }
+
+  /** Returns the session once the work that it has accepted is done. */
+  release(ending: { readonly error?: unknown } = {}): void {
+    if (this.#ending) return;
+    this.#ending = ending;
+    this.#serve();
+  }
+
+  /** Starts the age limit afresh. */
+  renew(): void {
+    this.#ageLimit?.postpone(performance.now() + this.maxAgeMs);
+  }
+
+  interrupt(error: Error): void {
+    this.#listener.failed(error);
+    for (const lease of [...this.#waiting]) lease.turnAway(error);
+    this.release({ error });
+    this.lease.inner?.client.interrupt(error);
+  }
+
+  granted(): void {
+    this.#serve();
+    this.#listener.granted();
+  }
+
+  refused(error: Error): void {
+    this.interrupt(error);
+  }
+
+  /** Beneath a transaction that has the session, only the pool can serve. */
+  serving(home: Home, frame: Frame): Source | undefined {
+    if (home !== this.home) return this.frame.source?.serving(home, frame);
+    return leasesAbove(frame, home).some(({ lender }) => lender === this) ? undefined : this;
+  }
+
+  outside(): undefined {}
+
+  lend(client: Client): SessionLease {
+    return new SessionLease(this.home, this, client);
+  }
+
+  enqueue(lease: SessionLease): void {
+    if (this.#ending) return lease.turnAway(this.#error('TX_CLOSED', RETURNED, this.#ending.error));
+    lease.link = this.#waiting.push(lease);
+    this.#serve();
+  }
+
+  takeBack(lease: SessionLease): void {
+    if (lease.link) this.#waiting.remove(lease.link);
+    lease.link = undefined;
+    if (this.lease.inner !== lease) return;
+    this.lease.inner = undefined;
+    this.keepsHistory = true;
+    if (lease.client.kind === 'transaction') this.#hasDiagnostics = false;
+    this.#serve();
+  }
+
+  /** A library's first statement has its comment for a tag, which saves the server a SET. */
+  prepare(session: Session, query: Query): void {
+    const { statement } = query;
+    if (this.#hasDiagnostics && statement.has(Effect.ReadsDiagnostics)) return;
+    if (this.sharedCallSite && !this.#hasDiagnostics && !statement.changesSession) this.home.prepare(session, query);
+    else session.mode.prepare(this.lease.watch.tag, this.maxAgeMs, true);
+    this.#hasDiagnostics = true;
+  }
+
+  /** Hands the session to whoever is next. Once it is released and nobody is, it goes back to the pool. */
+  #serve(): void {
+    if (this.#serving) return;
+    this.#serving = true;
+    const { lease } = this;
+    for (let next = lease.inner ?? this.#waiting.first; next?.state === 'waiting' && lease.session;) {
+      if (next !== lease.inner) this.takeBack(next);
+      (lease.inner = next).granted(lease.session, false);
+      next = lease.inner ?? this.#waiting.first;
+    }
+    this.#serving = false;
+    this.#linger?.cancel();
+    if (this.#waiting.size > 0 || this.#ending) lease.session?.wire.hurry();
+    if (lease.inner || this.#waiting.size > 0) return;
+    if (this.#ending) return this.#end(this.#ending);
+    // Until then it keeps another's tag and time limit, in case a statement replaces them for free.
+    const retag = (): void => lease.session?.mode.prepare(lease.watch.tag, this.maxAgeMs);
+    if (!this.#hasDiagnostics) this.#linger = new Deadline(performance.now() + LINGER_MS, retag);
+  }
+
+  #end(ending: { readonly error?: unknown }): void {
+    this.#ageLimit?.cancel();
+    this.lease.end();
+    this.span?.end('error' in ending ? { error: ending.error } : undefined);
+    this.#listener.ended?.();
+  }
+
+  #error(code: 'TX_CLOSED' | 'TX_ROLLBACK_ONLY', what: string, cause?: unknown): TxboundError {
+    return new TxboundError(code, `The pinned connection ${quoted(this.name)} ${what}.`, { cause });
+  }
+}
+
+const LEFT_OPEN =
+  'ended with writes that no COMMIT had followed, after BEGIN or autocommit = 0, so those are rolled back. Send ' +
+  'COMMIT or ROLLBACK, or use withTransaction()';
+const RETURNED =
+  'has been returned, so it takes no more work. Await everything inside withConnection(), or move background work ' +
+  'to detach()';

@@ -1,0 +1,134 @@
+import type { QueryOptions } from 'mysql2';
+import { z } from 'zod';
+import { currentFrame, type FrameScope } from '../context/frame.js';
+import { Deadline } from '../deadline.js';
+import { TxboundError } from '../errors.js';
+import { Query, type Result } from '../mysql/command.js';
+import { copyValues } from '../mysql/copy-values.js';
+import { Effect } from '../mysql/effects.js';
+import type { RowStream } from '../mysql/row-stream.js';
+import { describeSql, Statement } from '../mysql/statement.js';
+import type { Entry } from '../observe/call-site.js';
+import { invalid, limit, parseOptions } from '../options.js';
+import { quoted } from '../text.js';
+import type { Transaction } from '../transaction/transaction.js';
+import { PlainClient } from './plain-client.js';
+import { sourceFor, type Home, type Lease } from './source.js';
+
+/** mysql2's options for one statement. Its `timeout` means the same as `maxAgeMs`. */
+export interface StatementOptions extends QueryOptions {
+  /** Replaces the database's limit for a plain statement. In a transaction, reaching it ends the transaction. */
+  maxAgeMs?: number | undefined;
+}
+
+const limitSchema = z.object({ maxAgeMs: limit });
+
+/**
+ * Sends a statement into the caller's transaction, or on a lease of its own. It never throws. `entry` is the method
+ * that the application called.
+ */
+export function submit(
+  home: Home,
+  via: 'query' | 'execute' | RowStream,
+  sql: string | StatementOptions | Statement,
+  values: unknown,
+  entry: Entry,
+): Promise<Result> {
+  try {
+    const { sql: text, values: own, timeout, maxAgeMs: wanted = timeout || undefined, ...options } = optionsOf(sql);
+    if (typeof text !== 'string') throw invalid(entry.name, 'expected SQL text, or options with "sql"');
+    if (typeof values === 'function') throw invalid(entry.name, 'it takes no callback');
+    const maxAgeMs =
+      wanted === undefined ? undefined : parseOptions(limitSchema, { maxAgeMs: wanted }, entry.name).maxAgeMs;
+    const copies = copyValues(text, values === undefined ? own : values, via === 'execute');
+    const statement = sql instanceof Statement ? sql : describeSql(text);
+    const query = new Query(statement, via, copies, Object.keys(options).length > 0 ? options : undefined);
+
+    const frame = currentFrame();
+    if (frame.scope) join(home, frame.scope.owner, query, maxAgeMs).send(query);
+    else {
+      const source = sourceFor(home, frame);
+      const limitMs = maxAgeMs ?? (source.keepsSession ? Infinity : home.config.maxAgeMs);
+      new PlainClient(source, frame, query, limitMs, entry).lease.send(query);
+    }
+    return query.result;
+  } catch (error) {
+    return Promise.reject(error);
+  }
+}
+
+function optionsOf(sql: string | StatementOptions | Statement): StatementOptions {
+  return typeof sql === 'string' ? { sql } : sql instanceof Statement ? { sql: sql.sql } : (sql ?? {});
+}
+
+/** Fails closed: an ended or doomed transaction never gives way to autocommit. */
+export function requireOpen(home: Home, scope: FrameScope): void {
+  scope.transaction.boundAge(home.config.maxAgeMs);
+  const refusal = scope.refusal();
+  if (refusal) throw refusal;
+}
+
+/** Counts `query` as running in `scope`, and returns the lease to send it on. */
+function join(home: Home, scope: FrameScope, query: Query, maxAgeMs: number | undefined): Lease {
+  const { transaction } = scope;
+  const { statement, stream } = query;
+  requireOpen(home, scope);
+  refuseControl(statement, transaction);
+  const lease = leaseOf(transaction, home);
+  // InnoDB can drop a lock with the savepoint that came before it, so a lock counts as a write.
+  scope.enter(statement.has(Effect.Writes | Effect.Locks) || transaction.plan.options.isolation === 'serializable');
+
+  // A statement cannot be stopped without ending its transaction.
+  const limit = maxAgeMs ? new Deadline(performance.now() + maxAgeMs, () => transaction.expire(maxAgeMs)) : undefined;
+  let running = true;
+  const leave = (): void => {
+    if (running) scope.leave();
+    running = false;
+  };
+  query.joined = true;
+  query.onEnd = limit ? () => (limit.cancel(), leave()) : leave;
+  if (stream) stream.onAbandoned = leave;
+  if (stream && maxAgeMs) stream.onProgress = () => limit?.postpone(performance.now() + maxAgeMs);
+  return lease;
+}
+
+export function refuseControl({ endsTransaction, operation }: Statement, transaction: Transaction): void {
+  if (!endsTransaction) return;
+  const message =
+    `This ${operation} statement would commit or control ${transaction}, so it was not sent. Run DDL outside ` +
+    "transactions. Throw to roll back, use propagation 'nested' for a savepoint, and the options isolation and " +
+    'readOnly for SET TRANSACTION.';
+  throw new TxboundError('STATEMENT_REFUSED', message);
+}
+
+/** A transaction's first statement makes its lease, and so chooses its database. */
+export function leaseOf(transaction: Transaction, home: Home): Lease {
+  const { id, plan, frame, startedAt, span, openCalls, maxAgeMs = home.config.maxAgeMs } = transaction;
+  const known = transaction.lease as Lease | undefined;
+  if (known?.home === home) return known;
+  if (known) {
+    const message =
+      `${transaction} runs on database ${quoted(known.home.config.name)}, and cannot also commit on a second one, ` +
+      `${quoted(home.config.name)}. Reach that one with propagation 'not-supported' or 'requires-new', or from afterCommit().`;
+    throw new TxboundError('STATEMENT_REFUSED', message);
+  }
+  const { name, callSite, slowMs, options: characteristics } = plan;
+  const lease = sourceFor(home, frame).lend({
+    kind: 'transaction',
+    id,
+    name,
+    callSite,
+    startedAt,
+    maxAgeMs,
+    slowMs,
+    span,
+    openCalls,
+    frame,
+    characteristics,
+    interrupt: (error) => transaction.interrupt(error),
+    refused: (error) => transaction.doom('it got no connection', error),
+    failed: (why, error) => transaction.doom(why, error),
+  });
+  transaction.enlist(lease);
+  return lease;
+}

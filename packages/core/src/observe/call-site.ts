@@ -1,0 +1,90 @@
+import { resolve, sep } from 'node:path';
+
+const PACKAGES = resolve(__dirname, '../../..') + sep;
+const BUILD_OUTPUT = `${sep}dist${sep}`;
+const A_DEPENDENCY = /[\\/]node_modules[\\/]/;
+
+/** The function that the application called. It and the frames beneath it are left out of a call site. */
+export type Entry = (...args: never[]) => unknown;
+
+export function withStackDepth<T>(depth: number, capture: () => T): T {
+  const { stackTraceLimit } = Error;
+  // Through Reflect, which does not throw under --frozen-intrinsics.
+  Reflect.set(Error, 'stackTraceLimit', depth);
+  const result = capture();
+  Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
+  return result;
+}
+
+/** Where the application called the library. Capturing is cheap; the text is made only if someone asks. */
+export class CallSite {
+  /** Stands in if this one shows nothing of the application. */
+  fallback: CallSite | undefined;
+
+  #trace: { stack?: unknown } = {};
+  #formatted: { readonly frames: string[]; readonly own: boolean } | undefined;
+
+  /** Each frame of `depth` costs about half a microsecond. */
+  constructor(entry: Entry, depth = 10) {
+    withStackDepth(depth, () => Error.captureStackTrace(this.#trace, entry));
+  }
+
+  /** The application's own frames, innermost first; failing that, those of its dependencies. */
+  get frames(): readonly string[] {
+    const { frames, own } = (this.#formatted ??= this.#format());
+    return own ? frames : (this.fallback?.frames ?? frames);
+  }
+
+  toString(): string {
+    return this.frames[0] ?? 'an unknown place';
+  }
+
+  /** Frames are chosen by their real files, since a dependency's source map can make it look like the application. */
+  #format(): { frames: string[]; own: boolean } {
+    const { prepareStackTrace } = Error;
+    let own = false;
+    Reflect.set(Error, 'prepareStackTrace', (error: Error, sites: NodeJS.CallSite[]): unknown => {
+      const foreign = sites.filter((site) => isForeign(site.getFileName()));
+      const application = foreign.filter((site) => !A_DEPENDENCY.test(String(site.getFileName())));
+      own = application.length > 0;
+      return own && prepareStackTrace
+        ? prepareStackTrace(error, application)
+        : ['', ...(own ? application : foreign)].join('\n');
+    });
+    const stack = String(this.#trace.stack);
+    Reflect.set(Error, 'prepareStackTrace', prepareStackTrace);
+    // A raw trace keeps its functions and their receivers alive.
+    this.#trace = {};
+    return { frames: stack.split('\n').slice(1).map(withoutNoise), own };
+  }
+}
+
+const EXACT_PER_SECOND = 100;
+/** Two stack frames are enough here, because the SQL text identifies the caller. */
+const STATEMENT_DEPTH = 2;
+
+/** The call sites of one SQL text outside transactions. Past a hundred runs in a second, they share the hundredth's. */
+export class CallSiteSampler {
+  #secondEndsAt = 0;
+  #runs = 0;
+  #shared: CallSite | undefined;
+
+  take(entry: Entry, now: number): CallSite {
+    if (now > this.#secondEndsAt) [this.#secondEndsAt, this.#runs, this.#shared] = [now + 1000, 0, undefined];
+    if (this.#shared) return this.#shared;
+    const site = new CallSite(entry, STATEMENT_DEPTH);
+    if (++this.#runs >= EXACT_PER_SECOND && site.frames) this.#shared = site;
+    return site;
+  }
+}
+
+/** Whether a file is neither Node's nor this library's. */
+function isForeign(file: string | null | undefined): boolean {
+  return (
+    !!file && !file.startsWith('node:') && !(file.startsWith(PACKAGES) && file.includes(BUILD_OUTPUT, PACKAGES.length))
+  );
+}
+
+function withoutNoise(line: string): string {
+  return line.replace(/^(?:\s*at )?(?:async )?/, '').replace(/^(?:\w+\.)?<anonymous> \((.*)\)$/, '$1');
+}

@@ -1,0 +1,131 @@
+import { TxboundError } from '../errors.js';
+import { PROCESS_ID } from '../ids.js';
+import { List } from '../list.js';
+import { quoted } from '../text.js';
+import { withStackDepth } from './call-site.js';
+import { reportTo, type Report, type TxboundEvent } from './events.js';
+import { connectFailure, identify, refusalError, type Address, type PoolLimits, type Refusal } from './messages.js';
+import { PoolMetrics } from './metrics.js';
+import { RouteTallies } from './route-usage.js';
+import type { Holder, PoolCounts, Snapshot, WaiterGroup } from './snapshot.js';
+import type { Attributes } from './spans.js';
+
+const MOST_REMEMBERED_WARNINGS = 1000;
+
+export interface ObserverOptions extends PoolLimits {
+  readonly service: string;
+  readonly slowMs: number;
+  readonly onEvent: (event: TxboundEvent) => unknown;
+}
+
+/** A borrow from the pool, as the snapshot lists it. */
+export interface Listed {
+  readonly route: string;
+  readonly since: number;
+  describe(): Holder;
+}
+
+/** Hears what happens to one database, and makes the events, metrics, messages and snapshot. It decides nothing. */
+export class Observer {
+  readonly metrics: PoolMetrics;
+  readonly routes = new RouteTallies();
+  readonly waiters = new List<Listed>();
+  readonly holders = new List<Listed>();
+  /** The attributes that say which server this is. */
+  server: Attributes = {};
+
+  readonly #deliver: Report;
+  readonly #createdAt = performance.now();
+  readonly #warned = new Set<string>();
+  #queueFull: Error | undefined;
+
+  constructor(
+    readonly options: ObserverOptions,
+    private readonly counts: () => PoolCounts,
+    private readonly address: () => Address,
+  ) {
+    this.#deliver = reportTo(options.onEvent);
+    this.#noteServer();
+    this.metrics = new PoolMetrics(options.name, () => ({
+      ...counts(),
+      oldestTransactionMs: this.#describeHolders().find(({ kind }) => kind === 'transaction')?.ageMs ?? 0,
+    }));
+  }
+
+  /** A call that is only warned about is reported once per transaction name and target. */
+  report(event: TxboundEvent): void {
+    if (event.type === 'outbound-http' || (event.type === 'slow-dependency' && !event.refused)) {
+      const key = `${event.type} ${event.transaction} ${event.type === 'outbound-http' ? event.host : event.dependency}`;
+      if (this.#warned.has(key)) return;
+      if (this.#warned.size === MOST_REMEMBERED_WARNINGS) this.#warned.clear();
+      this.#warned.add(key);
+    }
+    this.#deliver(event);
+  }
+
+  connected(durationMs: number): void {
+    this.#noteServer();
+    this.metrics.time('create', durationMs);
+  }
+
+  connectFailed(error: unknown): void {
+    this.report({ type: 'connect-failed', error, message: connectFailure(this.address(), error) });
+  }
+
+  failedOver(): void {
+    const message = `The server of database ${quoted(this.options.name)} is read-only. Replacing its connections.`;
+    this.report({ type: 'failover', message });
+  }
+
+  /** Returns the error for `who`. */
+  refused(refusal: Refusal, who: Holder): Error {
+    const error = refusalError(refusal, identify(who), this.options, this.address(), this.#describeHolders());
+    if (refusal.reason === 'timeout' || refusal.final === false) {
+      this.metrics.count('poolTimeouts');
+      this.report({ type: 'pool-timeout', message: error.message.replace(/\n\s*/g, ' | ') });
+    }
+    return error;
+  }
+
+  /** A full queue turns callers away in floods. Those of one tick share a message, and get no stack. */
+  queueFull(): Error {
+    if (!this.#queueFull) queueMicrotask(() => (this.#queueFull = undefined));
+    const { message } = (this.#queueFull ??= refusalError(
+      { reason: 'queue-full' },
+      'A caller',
+      this.options,
+      this.address(),
+      this.#describeHolders(),
+    ));
+    return withStackDepth(0, () => new TxboundError('POOL_QUEUE_FULL', message));
+  }
+
+  snapshot(): Snapshot {
+    const now = performance.now();
+    const waiters = new Map<string, WaiterGroup>();
+    for (const { route, since } of this.waiters) {
+      const group = waiters.get(route) ?? { route, count: 0, longestWaitMs: Math.round(now - since) };
+      waiters.set(route, { ...group, count: group.count + 1 });
+    }
+    return {
+      service: this.options.service,
+      name: this.options.name,
+      process: PROCESS_ID,
+      takenAt: new Date().toISOString(),
+      uptimeMs: Math.round(now - this.#createdAt),
+      pool: this.counts(),
+      holders: this.#describeHolders(),
+      waiters: [...waiters.values()],
+      routes: this.routes.describe(),
+    };
+  }
+
+  #describeHolders(): Holder[] {
+    return [...this.holders].map((holder) => holder.describe()).sort((a, b) => b.ageMs - a.ageMs);
+  }
+
+  #noteServer(): void {
+    const { host, port, schema } = this.address();
+    this.server = { 'db.system.name': 'mysql', 'db.namespace': schema, 'server.address': host, 'server.port': port };
+  }
+}

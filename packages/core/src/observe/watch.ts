@@ -1,0 +1,223 @@
+import type { Request } from '../context/frame.js';
+import { Deadline } from '../deadline.js';
+import { isFromServer, TxboundError } from '../errors.js';
+import type { Link } from '../list.js';
+import { UNNAMED } from '../text.js';
+import type { CallSite } from './call-site.js';
+import { activity, identify, type Refusal } from './messages.js';
+import type { Listed, Observer } from './observer.js';
+import type { RouteTally, Sql } from './route-usage.js';
+import type { Holder } from './snapshot.js';
+import { ownerAttributes, type Attributes, type Span } from './spans.js';
+
+/** The work that a lease serves. */
+export interface Subject {
+  readonly kind: Holder['kind'];
+  readonly id: string;
+  /** Undefined for a plain statement, which goes by its operation. */
+  readonly name: string | undefined;
+  readonly callSite: CallSite;
+  readonly startedAt: number;
+  /** `Infinity` for no limit. */
+  readonly maxAgeMs: number;
+  /** When it reports itself. Default: the database's `slowMs`. */
+  readonly slowMs?: number | undefined;
+  readonly span: Span | undefined;
+  /** Outbound calls that are under way. */
+  readonly openCalls?: readonly string[];
+}
+
+interface Watched {
+  readonly threadId: number | undefined;
+  /** What it waits for, as far as its session shows. */
+  readonly awaiting: string;
+}
+
+interface WatchedQuery {
+  readonly statement: Sql;
+  startedAt: number;
+  span: Span | undefined;
+}
+
+/** The observer's ear on one lease. */
+export class Watch implements Listed {
+  readonly tag;
+  /** The route, else the name. */
+  readonly route: string;
+  /** When it began to wait, or to hold. */
+  since = 0;
+
+  readonly #tally: RouteTally;
+  #state: 'new' | 'waiting' | 'holding' | 'ended' = 'new';
+  #listed: Link<Listed> | undefined;
+  /** The wait for a session, and later the COMMIT or ROLLBACK. */
+  #stepSpan: Span | undefined;
+  #slowLimit: Deadline | undefined;
+  #inner: Watch | undefined;
+  #statementCount = 0;
+  #lastStatement: Sql | undefined;
+  #backslashEscapes = true;
+
+  /** `outer` watches the reservation whose session this lease uses, if it does not borrow from the pool. */
+  constructor(
+    private readonly observer: Observer,
+    private readonly subject: Subject,
+    request: Request | undefined,
+    private readonly lease: Watched,
+    private readonly outer?: Watch,
+  ) {
+    const { id, name, span, maxAgeMs } = subject;
+    const route = request?.route;
+    this.tag = { id, name, route, requestId: request?.requestId, traceId: span?.traceId, maxAgeMs };
+    this.route = route || name || UNNAMED;
+    this.#tally = observer.routes.of(this.route);
+  }
+
+  waiting(now: number): void {
+    this.#unlist();
+    this.#state = 'waiting';
+    this.since = now;
+    this.#stepSpan = this.subject.span?.child('borrow', 'internal');
+    this.observer.metrics.connect();
+    if (!this.outer) this.#listed = this.observer.waiters.push(this);
+  }
+
+  granted(): void {
+    const { observer, subject } = this;
+    const now = performance.now();
+    this.#unlist();
+    if (this.outer) this.outer.#inner = this;
+    else {
+      observer.metrics.time('wait', now - this.since);
+      this.#listed = observer.holders.push(this);
+    }
+    this.#state = 'holding';
+    this.since = now;
+    // Open spans are not exported, so this one carries the thread id to the tracer even if the rest hangs.
+    this.#stepSpan?.set(this.#whoAndWhere()).end();
+    this.#stepSpan = undefined;
+    subject.span?.set(this.#where());
+    this.#watchForSlowness(now);
+  }
+
+  sent(query: WatchedQuery, backslashEscapes: boolean): void {
+    const { statement } = query;
+    const { kind, span } = this.subject;
+    query.startedAt = performance.now();
+    this.#note(statement, backslashEscapes);
+    if (!span) return;
+    const { text, summary } = statement.redacted(backslashEscapes);
+    query.span ??= kind === 'transaction' ? span.child(summary, 'client') : span.rename(summary);
+    query.span?.set(this.#where()).set({ 'db.query.text': text, 'db.query.summary': summary });
+  }
+
+  answered({ statement, startedAt, span }: WatchedQuery, error: Error | undefined): void {
+    const durationMs = performance.now() - startedAt;
+    this.#tally.addStatement(statement, this.#backslashEscapes, durationMs);
+    this.observer.metrics.statement(durationMs, this.observer.server, statement, error);
+    if (span && isFromServer(error)) span.set({ 'db.response.status_code': String(error.errno) });
+    // A plain statement's span is its subject's, and ends with that.
+    if (span !== this.subject.span) span?.end(error && { error });
+  }
+
+  ending(step: 'COMMIT' | 'ROLLBACK'): void {
+    this.#stepSpan = this.subject.span?.child(step, 'client');
+  }
+
+  /** Only the first call counts. `outcome` is a transaction's. */
+  ended(error?: Error, outcome?: string): void {
+    if (this.#state === 'ended') return;
+    const { metrics } = this.observer;
+    const now = performance.now();
+    if (this.#state === 'holding' && !this.outer) {
+      metrics.time('use', now - this.since);
+      this.#tally.addBorrow(now - this.since);
+    }
+    if (outcome) metrics.transaction(now - this.subject.startedAt, outcome);
+    this.#stepSpan?.set(this.#state === 'waiting' ? this.#whoAndWhere() : this.#where()).end(error && { error });
+    if (this.lease.threadId === undefined) this.subject.span?.set(this.#where());
+    this.#unlist();
+    this.#state = 'ended';
+  }
+
+  /** Returns the error. */
+  refused(refusal: Refusal): Error {
+    return refusal.reason === 'queue-full'
+      ? this.observer.queueFull()
+      : this.observer.refused(refusal, this.describe());
+  }
+
+  /** Returns the error. */
+  timedOut(limitMs: number): TxboundError {
+    const holder = this.describe();
+    const advice = holder.kind === 'connection' ? 'Release it when its work is done, move' : 'Move';
+    const message = `${identify(holder)} reached its age limit of ${limitMs} ms. ${activity(holder)} ${advice} slow work out of it, or give it a larger maxAgeMs.`;
+    this.observer.metrics.count('ageTimeouts');
+    this.observer.report({ type: 'timeout', holder, message });
+    return new TxboundError('TX_TIMEOUT', message);
+  }
+
+  describe(): Holder {
+    // A transaction on a reserved session says more than the reservation can.
+    if (this.#inner?.subject.kind === 'transaction') return this.#inner.describe();
+    const now = performance.now();
+    const { kind, name, callSite, startedAt, maxAgeMs, openCalls } = this.subject;
+    const { threadId, awaiting } = this.lease;
+    return {
+      ...this.tag,
+      kind,
+      name: name ?? this.#lastStatement?.operation ?? UNNAMED,
+      threadId,
+      ageMs: Math.round(now - startedAt),
+      heldMs: this.#state === 'holding' ? Math.round(now - this.since) : 0,
+      maxAgeMs: maxAgeMs === Infinity ? null : maxAgeMs,
+      callSite: String(callSite),
+      stack: callSite.frames,
+      statementCount: this.#statementCount,
+      lastStatement: this.#lastStatement?.redacted(this.#backslashEscapes).text,
+      awaiting:
+        threadId === undefined || this.#state === 'waiting'
+          ? 'a connection'
+          : [...new Set(openCalls)].join(', ') || awaiting,
+    };
+  }
+
+  /** Reports the lease once, if it still holds its session after `slowMs`. */
+  #watchForSlowness(now: number): void {
+    const slowMs = this.subject.slowMs ?? this.observer.options.slowMs;
+    if (slowMs === Infinity) return;
+    this.#slowLimit = new Deadline(now + slowMs, () => {
+      const holder = this.describe();
+      // A transaction on a reserved session reports for itself.
+      if (holder.id !== this.subject.id) return this.#watchForSlowness(performance.now());
+      const { heldMs, awaiting, callSite, lastStatement } = holder;
+      const details = { 'txbound.awaiting': awaiting, 'txbound.call_site': callSite, 'db.query.text': lastStatement };
+      this.subject.span?.child('slow', 'internal')?.set(this.#whoAndWhere()).set(details).end();
+      const message = `${identify(holder)} has held its connection for ${heldMs} ms. ${activity(holder)}`;
+      this.observer.report({ type: 'slow', holder, message });
+    });
+  }
+
+  #note(statement: Sql, backslashEscapes: boolean): void {
+    this.#statementCount++;
+    this.#lastStatement = statement;
+    this.#backslashEscapes = backslashEscapes;
+    if (this.outer) this.outer.#note(statement, backslashEscapes);
+  }
+
+  #unlist(): void {
+    if (this.#listed) this.observer[this.#state === 'waiting' ? 'waiters' : 'holders'].remove(this.#listed);
+    if (this.outer && this.outer.#inner === this) this.outer.#inner = undefined;
+    this.#slowLimit?.cancel();
+    this.#listed = undefined;
+  }
+
+  #where(): Attributes {
+    // Not a spread: V8 gives each object a new shape when keys are added after one.
+    return Object.assign({ 'db.mysql.thread_id': this.lease.threadId }, this.observer.server);
+  }
+
+  #whoAndWhere(): Attributes {
+    return Object.assign(ownerAttributes(this.tag.name ?? UNNAMED, this.tag.id, this.tag), this.#where());
+  }
+}
