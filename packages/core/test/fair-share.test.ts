@@ -16,10 +16,10 @@ function served(waiters) {
   });
 }
 
-const plain = Array(20).fill(['plain']);
+const plain = Array(50).fill(['plain']);
 
-test('a waiter is passed over for better fits, but only eight times', () => {
-  expect(served([['transaction'], ...plain]).indexOf('transaction')).toBe(8);
+test('a waiter is passed over for better fits, but only 32 times', () => {
+  expect(served([['transaction'], ...plain]).indexOf('transaction')).toBe(32);
 });
 
 test('a route that holds nothing is never passed over', () => {

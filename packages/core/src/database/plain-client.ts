@@ -10,6 +10,9 @@ import { Span } from '../observe/spans.js';
 import { onAbort } from '../waiting.js';
 import type { Client, Lease, Source } from './source.js';
 
+/** Two stack frames are enough here, because the SQL text identifies the caller. */
+const CALLER_DEPTH = 2;
+
 /** One statement or stream outside any transaction. It is the client of a lease of its own. */
 export class PlainClient implements Client {
   readonly kind: 'statement' | 'stream';
@@ -39,7 +42,7 @@ export class PlainClient implements Client {
     // A stream's limit is between rows, and says nothing about its age.
     this.maxAgeMs = stream ? Infinity : limitMs;
     this.writes = statement.has(Effect.Writes | Effect.EndsTransaction);
-    this.callSite = source.sharedCallSite ?? statement.callSites.take(entry, this.startedAt);
+    this.callSite = source.sharedCallSite ?? statement.callSites.take(entry, CALLER_DEPTH, undefined, this.startedAt);
     this.span = Span.start(statement.operation, 'client');
     const lease = (this.lease = source.lend(this));
 

@@ -22,6 +22,7 @@ export interface StatementOptions extends QueryOptions {
 }
 
 const limitSchema = z.object({ maxAgeMs: limit });
+const NO_LIMIT = { maxAgeMs: undefined };
 
 /**
  * Sends a statement into the caller's transaction, or on a lease of its own. It never throws. `entry` is the method
@@ -35,14 +36,19 @@ export function submit(
   entry: Entry,
 ): Promise<Result> {
   try {
-    const { sql: text, values: own, timeout, maxAgeMs: wanted = timeout || undefined, ...options } = optionsOf(sql);
+    const given = typeof sql === 'object' && !(sql instanceof Statement) ? sql : undefined;
+    const text = typeof sql === 'string' ? sql : sql?.sql;
     if (typeof text !== 'string') throw invalid(entry.name, 'expected SQL text, or options with "sql"');
     if (typeof values === 'function') throw invalid(entry.name, 'it takes no callback');
-    const maxAgeMs =
-      wanted === undefined ? undefined : parseOptions(limitSchema, { maxAgeMs: wanted }, entry.name).maxAgeMs;
-    const copies = copyValues(text, values === undefined ? own : values, via === 'execute');
-    const statement = sql instanceof Statement ? sql : describeSql(text);
-    const query = new Query(statement, via, copies, Object.keys(options).length > 0 ? options : undefined);
+    const wanted = given?.maxAgeMs ?? (given?.timeout || undefined);
+    const { maxAgeMs } = wanted === undefined ? NO_LIMIT : parseOptions(limitSchema, { maxAgeMs: wanted }, entry.name);
+    const copies = copyValues(text, values === undefined ? given?.values : values, via === 'execute');
+    const query = new Query(
+      sql instanceof Statement ? sql : describeSql(text),
+      via,
+      copies,
+      given && driverOptions(given),
+    );
 
     const frame = currentFrame();
     if (frame.scope) join(home, frame.scope.owner, query, maxAgeMs).send(query);
@@ -57,8 +63,14 @@ export function submit(
   }
 }
 
-function optionsOf(sql: string | StatementOptions | Statement): StatementOptions {
-  return typeof sql === 'string' ? { sql } : sql instanceof Statement ? { sql: sql.sql } : (sql ?? {});
+/** mysql2 takes microseconds to copy options, so a statement that has none goes as text. */
+function driverOptions({
+  sql: _sql,
+  values: _values,
+  timeout: _timeout,
+  ...options
+}: StatementOptions): object | undefined {
+  return Object.keys(options).length > 0 ? options : undefined;
 }
 
 /** Fails closed: an ended or doomed transaction never gives way to autocommit. */

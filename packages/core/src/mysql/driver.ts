@@ -21,9 +21,18 @@ interface Internals {
   _canPipeline(command: { sql?: string; query?: string; statement?: object }): boolean;
   _formatForSqlMode(): null;
   _fillPipeline(): void;
+  _corkForTick(): void;
+  write(buffer: Buffer): void;
 }
 
-const HOOKS = ['_acceptsPipelinedCommands', '_canPipeline', '_formatForSqlMode', '_fillPipeline'] as const;
+const HOOKS = [
+  '_acceptsPipelinedCommands',
+  '_canPipeline',
+  '_formatForSqlMode',
+  '_fillPipeline',
+  '_corkForTick',
+  'write',
+] as const;
 
 const internals = (connection: Connection): Internals => connection as unknown as Internals;
 
@@ -47,17 +56,30 @@ export function enablePipelining(connection: Connection): boolean {
   driver._canPipeline = isReadyToSend;
   // No second rendering in case sql_mode changes while a statement is queued: nothing ahead of it can do that.
   driver._formatForSqlMode = noRendering;
+  gatherWrites(driver);
   return true;
 }
 
-/** Sends in one packet what mysql2 is given in this tick. Only for a connection that pipelines. */
+/** Sends in one write what mysql2 is given in this tick. Only for a connection that pipelines. */
 export function gatherPacket(connection: Connection): void {
-  const driver = internals(connection);
-  driver.stream.cork();
-  process.nextTick(() => {
+  internals(connection)._corkForTick();
+}
+
+/** Joining small buffers costs less than the vectored write that corking the socket leads to. */
+function gatherWrites(driver: Internals): void {
+  const write = driver.write.bind(driver);
+  let gathered: Buffer[] | undefined;
+  const flush = (): void => {
     driver._fillPipeline();
-    driver.stream.uncork();
-  });
+    const buffers = gathered as Buffer[];
+    gathered = undefined;
+    if (buffers.length > 0) write(buffers.length === 1 ? (buffers[0] as Buffer) : Buffer.concat(buffers));
+  };
+  driver.write = (buffer) => void (gathered ? gathered.push(buffer) : write(buffer));
+  driver._corkForTick = () => {
+    if (!gathered) process.nextTick(flush);
+    gathered ??= [];
+  };
 }
 
 /** After a change of character set that the server did not report, mysql2 must first ask for it. */

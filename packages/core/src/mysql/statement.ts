@@ -1,10 +1,9 @@
+import { memoize } from '../memoize.js';
 import { CallSiteSampler } from '../observe/call-site.js';
 import { effectsOf } from './classifier.js';
 import { Effect } from './effects.js';
 import { Lexer } from './lexer.js';
 
-const LONGEST_CACHED_SQL = 2000;
-const MOST_CACHED = 2000;
 const LONGEST_TEXT = 1000;
 const BEFORE_A_TARGET = new Set(['FROM', 'INTO', 'TABLE']);
 /** These have other meanings later in a statement. */
@@ -21,17 +20,7 @@ export interface Redacted {
   readonly summary: string;
 }
 
-const cache = new Map<string, Statement>();
-
-export function describeSql(sql: string): Statement {
-  if (sql.length > LONGEST_CACHED_SQL) return new Statement(sql);
-  let statement = cache.get(sql);
-  if (!statement) {
-    if (cache.size === MOST_CACHED) cache.clear();
-    cache.set(sql, (statement = new Statement(sql)));
-  }
-  return statement;
-}
+export const describeSql = memoize((sql) => new Statement(sql));
 
 /** What the library knows about a piece of SQL. */
 export class Statement {

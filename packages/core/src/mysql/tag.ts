@@ -1,3 +1,5 @@
+import { memoize } from '../memoize.js';
+
 /** Who is using a session. */
 export interface Tag {
   readonly id: string;
@@ -11,7 +13,6 @@ export interface Tag {
 
 /** Of one encoded value. A whole comment then fits in the 1,024 bytes that performance_schema keeps of a statement. */
 const LONGEST_VALUE = 160;
-const MOST_REMEMBERED = 2000;
 
 /**
  * Percent-encodes everything outside `plain`. The result is ASCII with no quote, backslash, `*` or `?`, so it means the
@@ -27,18 +28,10 @@ function encoder(plain: string): (value: string) => string {
   };
 }
 
-/** Routes and names recur, and are slow to encode. */
-function remembering(encode: (value: string) => string): (value: string) => string {
-  const known = new Map<string, string>();
-  return (value) => {
-    if (known.size === MOST_REMEMBERED) known.clear();
-    return known.get(value) ?? (known.set(value, encode(value)).get(value) as string);
-  };
-}
-
 const forVariable = encoder(String.raw`\w .:/(){}@+=,-`);
 const forComment = encoder(String.raw`\w.-`);
-const [nameForVariable, nameForComment] = [remembering(forVariable), remembering(forComment)];
+// Routes and names recur, and are slow to encode.
+const [nameForVariable, nameForComment] = [memoize(forVariable), memoize(forComment)];
 
 /** The value of `@app_thread`: JSON, so that SQL alone can take it apart. */
 export function tagVariable({ id, name, route, requestId, traceId, maxAgeMs }: Tag): string {

@@ -174,7 +174,6 @@ export class Wire {
     try {
       if (via === 'ping' || via === 'reset') return connection[via](answer);
       const sql = comment + (typeof command.sql === 'string' ? command.sql : command.sql());
-      // mysql2 takes microseconds to copy options, so a statement that has none goes as text.
       const all = (options || typeof via === 'object') && (Object.assign({}, options, { sql, values }) as QueryOptions);
       const sent =
         typeof via === 'object'

@@ -60,20 +60,27 @@ export class CallSite {
 }
 
 const EXACT_PER_SECOND = 100;
-/** Two stack frames are enough here, because the SQL text identifies the caller. */
-const STATEMENT_DEPTH = 2;
+const COMPARED = 10;
 
-/** The call sites of one SQL text outside transactions. Past a hundred runs in a second, they share the hundredth's. */
+/**
+ * The call sites of one piece of text: a plain statement, or a transaction's callback. A capture is the largest cost of
+ * either. So past a hundred runs in a second, those on one route share a call site, unless two were seen to differ.
+ */
 export class CallSiteSampler {
   #secondEndsAt = 0;
   #runs = 0;
-  #shared: CallSite | undefined;
+  #shared: { readonly site: CallSite; readonly route: string | undefined } | undefined;
+  #varies = false;
 
-  take(entry: Entry, now: number): CallSite {
-    if (now > this.#secondEndsAt) [this.#secondEndsAt, this.#runs, this.#shared] = [now + 1000, 0, undefined];
-    if (this.#shared) return this.#shared;
-    const site = new CallSite(entry, STATEMENT_DEPTH);
-    if (++this.#runs >= EXACT_PER_SECOND && site.frames) this.#shared = site;
+  take(entry: Entry, depth: number, route: string | undefined, now: number): CallSite {
+    if (now > this.#secondEndsAt) [this.#secondEndsAt, this.#runs] = [now + 1000, 0];
+    const runs = this.#varies ? 0 : ++this.#runs;
+    if (runs > EXACT_PER_SECOND && this.#shared && this.#shared.route === route) return this.#shared.site;
+    const site = new CallSite(entry, depth);
+    if (runs > EXACT_PER_SECOND - COMPARED && runs <= EXACT_PER_SECOND) {
+      this.#varies = site.frames.join() !== (this.#shared?.site ?? site).frames.join();
+      this.#shared = { site, route };
+    }
     return site;
   }
 }

@@ -4,7 +4,7 @@ import type { Admission } from './admission.js';
 /** How long after a second route was last seen the pool still keeps room for it. */
 const CONTESTED_FOR_MS = 60_000;
 /** How far down a line the pool looks for a better fit, and how often one waiter may be passed over. */
-const LOOK_AHEAD = 8;
+const LOOK_AHEAD = 32;
 
 /** One route's part of the pool. It exists while the route holds or waits. */
 interface Share<T> {
