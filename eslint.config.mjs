@@ -1,20 +1,32 @@
 import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
 import typescript from 'typescript-eslint';
+import imports from './scripts/import-rules.mjs';
 
 const CORE = 'packages/core/src';
-const LAYERS = ['transaction', 'pool', 'mysql'];
 
-/** The layers do not import one another, and the driver and the tracer each have one importer. */
-function importRules(folder) {
-  const patterns = [];
-  if (LAYERS.includes(folder)) {
-    const others = [...LAYERS, 'database'].filter((other) => other !== folder);
-    patterns.push({ regex: `^\\.\\./(${others.join('|')})/`, message: 'The layers meet only in database/.' });
-  }
+/** The folders of core that each one may import. */
+const LAYERS = {
+  context: [],
+  observe: ['context'],
+  transaction: ['context', 'observe'],
+  pool: ['context', 'observe'],
+  mysql: ['context', 'observe'],
+  guard: ['context', 'observe', 'transaction'],
+  database: ['context', 'observe', 'transaction', 'pool', 'mysql', 'guard'],
+  testing: ['context', 'observe', 'transaction', 'mysql', 'database'],
+  adapter: ['context', 'observe', 'transaction', 'mysql', 'database'],
+};
+
+/** The driver and the tracer also have one importer each. */
+function layerRules([folder, allowed]) {
+  const others = Object.keys(LAYERS).filter((other) => other !== folder && !allowed.includes(other));
+  const patterns = [
+    { regex: `^(\\.\\./)+(${others.join('|')})/`, message: 'See docs/architecture.md for the layers.' },
+  ];
   if (folder !== 'mysql') patterns.push({ regex: '^mysql2', allowTypeImports: folder === 'database' });
-  if (folder !== 'telemetry') patterns.push({ regex: '^@opentelemetry/' });
-  return { files: [`${CORE}/${folder}/*.ts`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
+  if (folder !== 'observe') patterns.push({ regex: '^@opentelemetry/' });
+  return { files: [`${CORE}/${folder}/**/*.ts`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
 }
 
 export default defineConfig(
@@ -22,8 +34,13 @@ export default defineConfig(
   js.configs.recommended,
   typescript.configs.recommended,
   {
+    plugins: { imports },
     rules: {
+      'imports/no-cycle': 'error',
+      'imports/no-reaching-in': 'error',
+      'no-restricted-imports': ['error', { patterns: [{ regex: '^(@txbound/[^/]+|txbound)/.*\\b(dist|src)/' }] }],
       'no-undef': 'off',
+      '@typescript-eslint/no-empty-object-type': ['error', { allowWithName: '^FrameScope$' }],
       '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_', varsIgnorePattern: '^_' }],
     },
   },
@@ -32,5 +49,5 @@ export default defineConfig(
     languageOptions: { parserOptions: { projectService: true } },
     rules: { '@typescript-eslint/no-floating-promises': 'error', '@typescript-eslint/no-misused-promises': 'error' },
   },
-  [...LAYERS, 'database', 'guard', 'monitor', 'telemetry', '.'].map(importRules),
+  Object.entries(LAYERS).map(layerRules),
 );

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { changesBetween } from '../../packages/cli/dist/findings/changes.js';
-import { diagnose } from '../../packages/cli/dist/findings/diagnose.js';
-import { THRESHOLDS } from '../../packages/cli/dist/findings/thresholds.js';
+import { changesBetween } from '../../packages/cli/src/findings/changes.js';
+import { diagnose } from '../../packages/cli/src/findings/diagnose.js';
+import { THRESHOLDS } from '../../packages/cli/src/findings/thresholds.js';
 import { FIXTURE } from './support.js';
 
 const saved = JSON.parse(readFileSync(FIXTURE, 'utf8'));

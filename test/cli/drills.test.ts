@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import mysql from 'mysql2/promise';
 import { slowDependency, withRequest, withTransaction } from 'txbound';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { THRESHOLDS } from '../../packages/cli/dist/findings/thresholds.js';
+import { THRESHOLDS } from '../../packages/cli/src/findings/thresholds.js';
 import { never } from '../support/database.js';
 import {
   eventually,

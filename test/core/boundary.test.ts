@@ -1,3 +1,4 @@
+import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { defer } from 'rxjs';
 import {
@@ -31,6 +32,7 @@ describe('the boundary', () => {
   test.each([
     ['an array of query builders', (db) => [{ then: (done) => insert(db, 2).then(done) }]],
     ['an Observable', (db) => defer(() => insert(db, 2))],
+    ['an Observable', (db) => ({ pages: [defer(() => insert(db, 2))] })],
     [
       'a generator',
       async function* (db) {
@@ -43,6 +45,20 @@ describe('the boundary', () => {
     for (const run of [() => withTransaction(work), inTransaction(work)]) {
       expect(await failure(run())).toMatchObject({ code: 'TX_PROPAGATION', message: expect.stringContaining(what) });
     }
+    expect(await t.ids()).toEqual([]);
+  });
+
+  test('a returned Readable still gives its values, and its late statements are refused', async () => {
+    const db = t.open();
+    async function* rows() {
+      yield await insert(db, 1);
+    }
+    const { harmless, late } = await withTransaction(() => ({
+      harmless: Readable.from('a'),
+      late: Readable.from(rows()),
+    }));
+    expect(await harmless.toArray()).toEqual(['a']);
+    expect((await failure(late.toArray())).code).toBe('TX_CLOSED');
     expect(await t.ids()).toEqual([]);
   });
 

@@ -1,4 +1,4 @@
-import { afterCommit, currentTransaction, slowDependency, withRollback, withTransaction } from 'txbound';
+import { afterCommit, currentTransaction, detach, slowDependency, withRollback, withTransaction } from 'txbound';
 import { expect, test, vi } from 'vitest';
 import { failure, gate, useDatabase } from '../support/database.js';
 
@@ -63,4 +63,24 @@ test('a hook that waits for the next transaction does not hold it up for ever', 
     return visible(db);
   });
   expect(seen).toEqual([1, 2]);
+});
+
+test('concurrent transactions take turns, so that a failed one undoes only itself', async () => {
+  const db = t.open();
+  const pair = (first, second) => withTransaction(() => insert(db, first).then(() => insert(db, second)));
+  const seen = await withRollback(() =>
+    Promise.allSettled([pair(1, 2), pair(3, 3), pair(4, 5)]).then(() => visible(db)),
+  );
+  expect(seen).toEqual([1, 2, 4, 5]);
+});
+
+test('a detached write that a failing transaction would undo fails the test', async () => {
+  const db = t.open();
+  const work = async () => {
+    await insert(db, 1);
+    await detach(() => insert(db, 2));
+    throw new Error('no');
+  };
+  const error = await failure(withRollback(() => failure(withTransaction(work)).then(() => visible(db))));
+  expect(error.code).toBe('TX_ROLLBACK_ONLY');
 });

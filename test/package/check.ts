@@ -17,6 +17,7 @@ const PROGRAM = `
 import assert from 'node:assert/strict';
 import type { RowDataPacket } from 'mysql2';
 import { createDatabase, withTransaction } from 'txbound';
+import { currentContext } from 'txbound/adapter';
 import { mysql2Pool } from 'txbound/orm';
 
 const db = createDatabase({ url: process.argv[2] });
@@ -24,6 +25,7 @@ void withTransaction(async (tx) => {
   const [rows] = await db.query<RowDataPacket[]>('SELECT CONNECTION_ID() AS id');
   const [same] = await mysql2Pool(db).promise().query<RowDataPacket[]>('SELECT CONNECTION_ID() AS id');
   assert.deepEqual([rows[0]?.id, same[0]?.id], [tx.threadId, tx.threadId]);
+  assert.equal(currentContext().scope?.transaction.info, tx);
   // @ts-expect-error: the types are real, and not any.
   assert.equal(tx.commit, undefined);
 }).then(() => console.log('committed'));

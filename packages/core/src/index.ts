@@ -1,4 +1,4 @@
-export type { DatabaseOptions } from './database/config.js';
+export type { DatabaseOptions } from './config.js';
 export { createDatabase } from './database/database.js';
 export type { CloseOptions, ConnectionScopeOptions, Database, Rows, StreamOptions } from './database/database.js';
 export type { StatementOptions } from './database/routing.js';

@@ -1,4 +1,4 @@
-import type { DatabaseOptions } from '../database/config.js';
+import type { DatabaseOptions } from '../config.js';
 import { homeOf, type Database } from '../database/database.js';
 import type { PoolSource } from '../database/pool-source.js';
 import { Reservation } from '../database/reservation.js';
@@ -26,8 +26,6 @@ export interface Settings {
 /** One session, kept for a series of statements and transactions. */
 export interface ReservedSession {
   readonly lease: { readonly threadId: number | undefined };
-  /** Where it was taken. `fallback` stands in if that shows none of the application. */
-  readonly callSite: { fallback: unknown };
   /** Asks for the session. `failed` hears that none came, or that it was taken away at the database's age limit. */
   hold(listener: { granted(): void; failed(error: Error): void }): void;
   /** Starts the age limit afresh. */
@@ -91,7 +89,7 @@ export class Attachment {
 
   /** Makes the current stack stand in for a reservation's, should that show none of the application. */
   blame(session: ReservedSession, entry: Entry): void {
-    session.callSite.fallback ??= new CallSite(entry, STACK_DEPTH);
+    (session as Reservation).plan.callSite.fallback ??= new CallSite(entry, STACK_DEPTH);
   }
 
   /** The session that serves `context`, as inside `db.withConnection`. */

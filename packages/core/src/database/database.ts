@@ -9,7 +9,7 @@ import { CallSite } from '../observe/call-site.js';
 import type { Snapshot } from '../observe/snapshot.js';
 import { duration, label, limit, parseOptions, requireFunction } from '../options.js';
 import { UNNAMED } from '../text.js';
-import { parseConfig, type DatabaseOptions } from './config.js';
+import { parseConfig, type DatabaseOptions } from '../config.js';
 import { PoolSource } from './pool-source.js';
 import { Reservation } from './reservation.js';
 import { submit, type StatementOptions } from './routing.js';

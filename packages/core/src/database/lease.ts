@@ -7,10 +7,9 @@ import { judgePlain } from '../mysql/plain-statement.js';
 import type { RowStream } from '../mysql/row-stream.js';
 import type { Session } from '../mysql/session.js';
 import { SqlTransaction } from '../mysql/sql-transaction.js';
-import { tagComment } from '../mysql/tag.js';
-import type { TxboundEvent } from '../observe/events.js';
+import type { Refusal } from '../observe/messages.js';
 import { Watch } from '../observe/watch.js';
-import type { Borrow, Borrower, Refusal } from '../pool/pool.js';
+import type { Borrow, Borrower } from '../pool/pool.js';
 import type { Outcome } from '../transaction/lease.js';
 import type { Client, Home, Lease } from './source.js';
 
@@ -141,18 +140,6 @@ export class SessionLease implements Lease, Borrower<Session> {
     }
   }
 
-  timedOut(limitMs: number): Error {
-    return this.watch.timedOut(limitMs);
-  }
-
-  report(event: TxboundEvent): void {
-    this.home.observer.report(event);
-  }
-
-  waitFor(work: Promise<void>): void {
-    this.home.waitFor(work);
-  }
-
   suits(session: Session): boolean {
     return this.client.kind === 'connection' || session.mode.suits(this.client.kind === 'transaction');
   }
@@ -169,21 +156,21 @@ export class SessionLease implements Lease, Borrower<Session> {
     if (!lender.lease) session.lend(stale, isTransaction || client.kind === 'connection', (error) => this.#lost(error));
     this.watch.granted();
     if (isTransaction) {
-      this.#sql = new SqlTransaction(session, (why, error) => client.failed?.(why, error));
-      this.#sql.begin(this.watch.tag, client.characteristics ?? {});
+      this.#sql = new SqlTransaction(session, (why, error) => client.doom?.(why, error));
+      this.#sql.begin(this.watch.tag, client.plan.options ?? {});
     }
     if (this.#steps.length > 0) for (const step of this.#steps.splice(0)) this.#run(step);
     client.granted?.();
   }
 
   refused(refusal: Refusal): void {
-    this.turnAway(this.watch.refused(refusal));
+    this.turnAway(this.home.observer.refused(refusal, this.watch));
   }
 
   /** It gets no session. */
   turnAway(error: Error): void {
     this.end(error, 'rolled back');
-    this.client.refused?.(error);
+    this.client.doom?.('it got no connection', error);
   }
 
   #run(step: Query | string): void {
@@ -199,10 +186,10 @@ export class SessionLease implements Lease, Borrower<Session> {
     if (step.statement.has(Effect.Writes)) session.check(Order.Blocks);
     else if (session.wire.pipelines) session.check(Order.Pipelined);
     this.lender.prepare(session, step);
-    session.send(step, step.via === 'execute' ? '' : tagComment(this.watch.tag));
+    session.send(step, this.watch.tag);
   }
 
-  readonly #answered: Reply = (error, rows, fields, command) => {
+  readonly #answered: Reply = (error, command, rows, fields) => {
     const query = command as Query;
     const session = this.session as Session;
     const mayRunAgain = !query.stream?.started && (query.state === 'queued' || !query.statement.has(Effect.Writes));
@@ -231,7 +218,7 @@ export class SessionLease implements Lease, Borrower<Session> {
   #lost(error: Error): void {
     if (this.inner) this.inner.#lost(error);
     if (this.state !== 'holding') return;
-    if (!this.#wasDead(this.session as Session)) return this.client.failed?.('its connection was lost', error);
+    if (!this.#wasDead(this.session as Session)) return this.client.doom?.('its connection was lost', error);
     this.state = 'waiting';
     this.#sql = undefined;
     if (!this.lender.lease) this.#letGo();

@@ -5,7 +5,7 @@ import { nextId } from '../ids.js';
 import type { Query } from '../mysql/command.js';
 import { Effect, READS_HISTORY } from '../mysql/effects.js';
 import type { Statement } from '../mysql/statement.js';
-import type { CallSite, Entry } from '../observe/call-site.js';
+import type { Entry } from '../observe/call-site.js';
 import { Span } from '../observe/spans.js';
 import { onAbort } from '../waiting.js';
 import type { Client, Lease, Source } from './source.js';
@@ -17,12 +17,10 @@ const CALLER_DEPTH = 2;
 export class PlainClient implements Client {
   readonly kind: 'statement' | 'stream';
   readonly id = nextId();
-  readonly name = undefined;
   readonly startedAt = performance.now();
-  readonly slowMs = Infinity;
   readonly maxAgeMs: number;
-  readonly writes: boolean;
-  readonly callSite: CallSite;
+  readonly isPlainWrite: boolean;
+  readonly plan: Client['plan'];
   readonly span: Span | undefined;
   readonly lease: Lease;
 
@@ -41,12 +39,13 @@ export class PlainClient implements Client {
     this.kind = stream ? 'stream' : 'statement';
     // A stream's limit is between rows, and says nothing about its age.
     this.maxAgeMs = stream ? Infinity : limitMs;
-    this.writes = statement.has(Effect.Writes | Effect.EndsTransaction);
-    this.callSite = source.sharedCallSite ?? statement.callSites.take(entry, CALLER_DEPTH, undefined, this.startedAt);
+    this.isPlainWrite = statement.has(Effect.Writes | Effect.EndsTransaction);
+    const callSite = source.sharedCallSite ?? statement.callSites.take(entry, CALLER_DEPTH, undefined, this.startedAt);
+    this.plan = { callSite, slowMs: Infinity };
     this.span = Span.start(statement.operation, 'client');
     const lease = (this.lease = source.lend(this));
 
-    const ageLimit = new Deadline(this.startedAt + limitMs, () => this.interrupt(lease.timedOut(limitMs)));
+    const ageLimit = new Deadline(this.startedAt + limitMs, () => this.interrupt(lease.watch.timedOut(limitMs)));
     const stopWatching = signal && onAbort(signal, () => lease.withdraw(aborted(signal)));
     query.onEnd = (error) => {
       ageLimit.cancel();

@@ -11,7 +11,7 @@ import { Pool } from '../pool/pool.js';
 import { quoted } from '../text.js';
 import { openTransactions } from '../transaction/propagation.js';
 import { within } from '../waiting.js';
-import type { Config } from './config.js';
+import type { Config } from '../config.js';
 import { SessionLease, type Lender } from './lease.js';
 import type { Client, Home } from './source.js';
 

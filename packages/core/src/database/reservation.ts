@@ -20,7 +20,7 @@ export class Reservation implements Source, FrameSource, Lender, Client {
   readonly id = nextId();
   readonly startedAt = performance.now();
   readonly span = Span.start('connection', 'internal');
-  readonly slowMs: number | undefined;
+  readonly plan: Client['plan'] & { readonly name: string };
   readonly keepsSession = true;
   keepsHistory: boolean;
   readonly sharedCallSite: CallSite | undefined;
@@ -40,12 +40,12 @@ export class Reservation implements Source, FrameSource, Lender, Client {
   constructor(
     private readonly home: PoolSource,
     readonly frame: Frame,
-    readonly name: string,
+    name: string,
     readonly maxAgeMs: number,
-    readonly callSite: CallSite,
+    callSite: CallSite,
     forLibrary: boolean,
   ) {
-    this.slowMs = maxAgeMs === Infinity ? Infinity : undefined;
+    this.plan = { name, callSite, slowMs: maxAgeMs === Infinity ? Infinity : undefined };
     this.keepsHistory = !forLibrary;
     this.sharedCallSite = forLibrary ? callSite : undefined;
     this.lease = home.lend(this);
@@ -67,7 +67,7 @@ export class Reservation implements Source, FrameSource, Lender, Client {
       // Whatever `fn` held on a lost session, such as a named lock, went with it.
       if (session?.wire.lost) throw session.wire.lost;
       // A write or a COMMIT that `fn` did not await decides the outcome too.
-      const mustWait = [inner, ...this.#waiting].some((lease) => lease?.client.writes);
+      const mustWait = [inner, ...this.#waiting].some((lease) => lease?.client.isPlainWrite);
       const ended = new Promise<void>((resolve) => (this.#listener.ended = resolve));
       this.release();
       if (mustWait) await Promise.race([failure, ended]);
@@ -83,9 +83,8 @@ export class Reservation implements Source, FrameSource, Lender, Client {
   /** Asks for the session, until `release`. `failed` hears that none came, or that it was taken away. */
   hold(listener: { granted(): void; failed(error: Error): void }): void {
     this.#listener = listener;
-    this.#ageLimit = new Deadline(this.startedAt + this.maxAgeMs, () =>
-      this.interrupt(this.lease.timedOut(this.maxAgeMs)),
-    );
+    const expire = (): void => this.interrupt(this.lease.watch.timedOut(this.maxAgeMs));
+    this.#ageLimit = new Deadline(this.startedAt + this.maxAgeMs, expire);
     this.lease.request();
   }
 
@@ -113,8 +112,9 @@ export class Reservation implements Source, FrameSource, Lender, Client {
     this.#listener.granted();
   }
 
-  refused(error: Error): void {
-    this.interrupt(error);
+  /** A lost session is left to fail its statements. */
+  doom(_why: string, error: Error): void {
+    if (this.lease.state === 'ended') this.interrupt(error);
   }
 
   /** Beneath a transaction that has the session, only the pool can serve. */
@@ -170,7 +170,7 @@ export class Reservation implements Source, FrameSource, Lender, Client {
     if (lease.inner || this.#waiting.size > 0) return;
     if (this.#ending) return this.#end(this.#ending);
     // Until then it keeps another's tag and time limit, in case a statement replaces them for free.
-    const retag = (): void => lease.session?.mode.prepare(lease.watch.tag, this.maxAgeMs);
+    const retag = (): void => lease.session?.mode.prepare(lease.watch.tag, this.maxAgeMs, false);
     if (!this.#hasDiagnostics) this.#linger = new Deadline(performance.now() + LINGER_MS, retag);
   }
 
@@ -182,7 +182,7 @@ export class Reservation implements Source, FrameSource, Lender, Client {
   }
 
   #error(code: 'TX_CLOSED' | 'TX_ROLLBACK_ONLY', what: string, cause?: unknown): TxboundError {
-    return new TxboundError(code, `The pinned connection ${quoted(this.name)} ${what}.`, { cause });
+    return new TxboundError(code, `The pinned connection ${quoted(this.plan.name)} ${what}.`, { cause });
   }
 }
 

@@ -43,12 +43,8 @@ export function submit(
     const wanted = given?.maxAgeMs ?? (given?.timeout || undefined);
     const { maxAgeMs } = wanted === undefined ? NO_LIMIT : parseOptions(limitSchema, { maxAgeMs: wanted }, entry.name);
     const copies = copyValues(text, values === undefined ? given?.values : values, via === 'execute');
-    const query = new Query(
-      sql instanceof Statement ? sql : describeSql(text),
-      via,
-      copies,
-      given && driverOptions(given),
-    );
+    const statement = sql instanceof Statement ? sql : describeSql(text);
+    const query = new Query(statement, via, copies, given && driverOptions(given));
 
     const frame = currentFrame();
     if (frame.scope) join(home, frame.scope.owner, query, maxAgeMs).send(query);
@@ -64,12 +60,8 @@ export function submit(
 }
 
 /** mysql2 takes microseconds to copy options, so a statement that has none goes as text. */
-function driverOptions({
-  sql: _sql,
-  values: _values,
-  timeout: _timeout,
-  ...options
-}: StatementOptions): object | undefined {
+function driverOptions(given: StatementOptions): object | undefined {
+  const { sql: _sql, values: _values, timeout: _timeout, ...options } = given;
   return Object.keys(options).length > 0 ? options : undefined;
 }
 
@@ -92,14 +84,15 @@ function join(home: Home, scope: FrameScope, query: Query, maxAgeMs: number | un
 
   // A statement cannot be stopped without ending its transaction.
   const limit = maxAgeMs ? new Deadline(performance.now() + maxAgeMs, () => transaction.expire(maxAgeMs)) : undefined;
-  let running = true;
+  // A stream that its reader has left no longer holds the scope up, though its rows still arrive.
   const leave = (): void => {
-    if (running) scope.leave();
-    running = false;
+    query.onEnd = undefined;
+    limit?.cancel();
+    scope.leave();
   };
   query.joined = true;
-  query.onEnd = limit ? () => (limit.cancel(), leave()) : leave;
-  if (stream) stream.onAbandoned = leave;
+  query.onEnd = leave;
+  if (stream) stream.onAbandoned = () => query.onEnd?.(undefined);
   if (stream && maxAgeMs) stream.onProgress = () => limit?.postpone(performance.now() + maxAgeMs);
   return lease;
 }
@@ -115,7 +108,6 @@ export function refuseControl({ endsTransaction, operation }: Statement, transac
 
 /** A transaction's first statement makes its lease, and so chooses its database. */
 export function leaseOf(transaction: Transaction, home: Home): Lease {
-  const { id, plan, frame, startedAt, span, openCalls, maxAgeMs = home.config.maxAgeMs } = transaction;
   const known = transaction.lease as Lease | undefined;
   if (known?.home === home) return known;
   if (known) {
@@ -124,23 +116,7 @@ export function leaseOf(transaction: Transaction, home: Home): Lease {
       `${quoted(home.config.name)}. Reach that one with propagation 'not-supported' or 'requires-new', or from afterCommit().`;
     throw new TxboundError('STATEMENT_REFUSED', message);
   }
-  const { name, callSite, slowMs, options: characteristics } = plan;
-  const lease = sourceFor(home, frame).lend({
-    kind: 'transaction',
-    id,
-    name,
-    callSite,
-    startedAt,
-    maxAgeMs,
-    slowMs,
-    span,
-    openCalls,
-    frame,
-    characteristics,
-    interrupt: (error) => transaction.interrupt(error),
-    refused: (error) => transaction.doom('it got no connection', error),
-    failed: (why, error) => transaction.doom(why, error),
-  });
+  const lease = sourceFor(home, transaction.frame).lend(transaction);
   transaction.enlist(lease);
   return lease;
 }

@@ -5,7 +5,7 @@ import type { CallSite } from '../observe/call-site.js';
 import type { Observer } from '../observe/observer.js';
 import type { Subject } from '../observe/watch.js';
 import type { TransactionLease } from '../transaction/lease.js';
-import type { Config } from './config.js';
+import type { Config } from '../config.js';
 
 declare module '../context/frame.js' {
   interface FrameSource {
@@ -32,7 +32,6 @@ export interface Source {
 export interface Home extends Source {
   readonly config: Config;
   readonly observer: Observer;
-  /** Makes `close()` wait for work that holds no session. */
   waitFor(work: Promise<void>): void;
 }
 
@@ -47,16 +46,14 @@ export interface Lease extends TransactionLease {
 /** Who a lease serves: a transaction, a plain statement or a reservation. */
 export interface Client extends Subject {
   readonly frame: Frame;
-  readonly characteristics?: Characteristics;
+  readonly plan: Subject['plan'] & { readonly options?: Characteristics };
   /** Whether it is one statement that writes, or that controls a transaction by hand. */
-  readonly writes?: boolean;
+  readonly isPlainWrite?: boolean;
   /** Must end the lease soon, whatever it is doing. */
   interrupt(error: Error): void;
   granted?(): void;
-  /** It got no session, and the lease has ended. */
-  refused?(error: Error): void;
-  /** The session or its transaction is gone. A transaction must roll back before this returns. */
-  failed?(why: string, error: Error): void;
+  /** The session never came or is gone, or the server ended the transaction. One must roll back before this returns. */
+  doom?(why: string, error: Error): void;
 }
 
 export function sourceFor(home: Home, frame: Frame): Source {

@@ -32,14 +32,12 @@ const RULES = new Map<string, Rule>([
   ['BEGIN', (lexer) => (lexer.next() === 'NOT' ? PROCEDURE : CONTROL)],
   ['START', (lexer) => (lexer.next() === 'TRANSACTION' ? CONTROL : DDL)],
   ['LOAD', (lexer) => (lexer.next() === 'INDEX' ? DDL : Writes | ChangesSession | Alone)],
-  [
-    'WITH',
-    (lexer) => (outermost(lexer, ['SELECT', 'UPDATE', 'DELETE', 'INSERT', 'REPLACE']) === 'SELECT' ? READ : Writes),
-  ],
+  ['WITH', (lexer) => (outermost(lexer, MAIN_VERBS) === 'SELECT' ? READ : Writes)],
   ['SET', assignments],
 ]);
 
 const MOST_MARKERS = 3;
+const MAIN_VERBS = ['SELECT', 'UPDATE', 'DELETE', 'INSERT', 'REPLACE'];
 const ENDS_A_NAME = ['=', ':=', 'NAMES', 'CHARACTER', 'CHARSET', 'ROLE'];
 
 /**

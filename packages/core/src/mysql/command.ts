@@ -17,7 +17,7 @@ export const Order = { Pipelined: 0, Waits: 1, Blocks: 2, Alone: 3, SetsUp: 4 } 
 /** The values of the library's own SQL, by which it gets past the user's `queryFormat`. */
 export const OWN_SQL: never[] = [];
 
-export type Reply = (error: Error | undefined, result?: unknown, fields?: FieldPacket[], command?: Command) => void;
+export type Reply = (error: Error | undefined, command: Command, result?: unknown, fields?: FieldPacket[]) => void;
 export type Result = [rows: unknown, fields: FieldPacket[] | undefined];
 
 /** One request to the server. The wire calls `reply` exactly once. */

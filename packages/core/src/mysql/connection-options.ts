@@ -1,10 +1,8 @@
 import mysql, { type ConnectionOptions } from 'mysql2';
 import { z } from 'zod';
+import type { SessionVariables } from '../config.js';
 import { count, flag, invalid, parseOptions } from '../options.js';
 import { quoted } from '../text.js';
-
-export type ConnectionSource = ConnectionOptions | (() => ConnectionOptions | Promise<ConnectionOptions>);
-export type SessionVariables = Readonly<Record<string, string | number | boolean>>;
 
 const each = (names: string, asText: z.ZodType): [string, z.ZodType][] =>
   names.split(/\s+/).map((name) => [name, asText]);

@@ -1,5 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import mysql, { type ConnectionOptions } from 'mysql2';
+import type { Config } from '../config.js';
 import { withoutContext } from '../context/frame.js';
 import { errorType } from '../errors.js';
 import { PROCESS_ID } from '../ids.js';
@@ -7,11 +8,10 @@ import type { Report } from '../observe/events.js';
 import type { Address } from '../observe/messages.js';
 import { onAbort, within } from '../waiting.js';
 import { Order } from './command.js';
-import { assignmentsOf, checkOptions, optionsFromUrl } from './connection-options.js';
-import type { Assignments, ConnectionSource, SessionVariables } from './connection-options.js';
+import { assignmentsOf, checkOptions, optionsFromUrl, type Assignments } from './connection-options.js';
 import { isUnknownThread } from './server-errors.js';
 import { asking, probe, setting, type Ask } from './server-facts.js';
-import { Session, TRACK_CHANGES } from './session.js';
+import { Session } from './session.js';
 import { Wire } from './wire.js';
 
 const CONNECT_TIMEOUT_MS = 5000;
@@ -24,17 +24,6 @@ const KILL_PAUSE_MS = 200;
 const HANDSHAKE_ROUND_TRIPS = 7;
 /** With the server's default of 151 connections, this stays below its limit of 16,382 prepared statements in all. */
 const PREPARED_STATEMENTS = 100;
-
-export interface ConnectorOptions {
-  readonly url?: string | undefined;
-  readonly connection?: ConnectionSource | undefined;
-  readonly sessionVariables: SessionVariables;
-  readonly service: string;
-  readonly name: string;
-  readonly mode: 'auto' | 'direct' | 'proxy';
-  readonly maxAgeMs: number;
-  readonly acquireTimeoutMs: number;
-}
 
 class PipeliningFailed extends Error {}
 
@@ -49,11 +38,11 @@ export class Connector {
 
   /** Throws `INVALID_CONFIG`, and connects to nothing. */
   constructor(
-    private readonly options: ConnectorOptions,
+    private readonly config: Config,
     private readonly report: Report,
     private readonly onReadOnly: () => void,
   ) {
-    const { url, connection, sessionVariables } = options;
+    const { url, connection, sessionVariables } = config;
     const given = typeof connection === 'object' ? checkOptions(connection, 'connection') : {};
     this.#fixed = { ...(url ? optionsFromUrl(url) : {}), ...given };
     this.#variables = assignmentsOf(sessionVariables);
@@ -62,7 +51,7 @@ export class Connector {
 
   /** One failed probe may be a stall or a cut. Only a second, on a new connection, turns pipelining off. */
   async open(signal: AbortSignal, onLost: () => void, probesLeft = 2): Promise<Session> {
-    const mode = performance.now() < this.#distrustedUntil ? 'proxy' : this.options.mode;
+    const mode = performance.now() < this.#distrustedUntil ? 'proxy' : this.config.mode;
     try {
       const timeoutMs = this.#fixed.connectTimeout || CONNECT_TIMEOUT_MS;
       return await this.#connected(timeoutMs, signal, (...link) => this.#setUp(...link, mode, onLost));
@@ -82,17 +71,16 @@ export class Connector {
     await Promise.all(this.#kills);
   }
 
-  async #setUp(wire: Wire, ask: Ask, id: number, mode: ConnectorOptions['mode'], onLost: () => void): Promise<Session> {
+  async #setUp(wire: Wire, ask: Ask, id: number, mode: Config['mode'], onLost: () => void): Promise<Session> {
     const variables = this.#variables;
     if (variables.clauses.length > 0) await ask(setting(wire, [], variables));
     const facts = await probe(ask, id);
     if (facts.corrections.length > 0) await ask(`SET ${facts.corrections.join(', ')}`);
     if (mode === 'direct' || (mode === 'auto' && facts.direct)) wire.startPipelining();
-    const probing = mode === 'auto' && wire.pipelines && tryPipelining(wire);
-    await Promise.all([probing, ask(TRACK_CHANGES).catch(() => undefined)]);
     const kill = (): void => this.#startKill(session);
-    const session = new Session(wire, facts, { ...this.options, variables, onLost, onReadOnly: this.onReadOnly, kill });
-    await session.rest();
+    const session = new Session(wire, facts, this.config, { variables, onLost, onReadOnly: this.onReadOnly, kill });
+    const probing = mode === 'auto' && wire.pipelines && tryPipelining(wire);
+    await Promise.all([probing, session.start(ask)]);
     if (wire.lost) throw wire.lost;
     return (wire.listener = session);
   }
@@ -119,6 +107,8 @@ export class Connector {
       throw Object.assign(new Error(`no answer from ${culprit} in ${Math.round(timeoutMs)} ms`), { code: 'ETIMEDOUT' });
     };
     try {
+      // The caller may keep the event loop busy for long, and the server's time starts after that.
+      await undefined;
       signal?.throwIfAborted();
       const aborted = new Promise<never>(
         (_, reject) => (stopWatching = signal && onAbort(signal, () => reject(signal.reason))),
@@ -135,7 +125,7 @@ export class Connector {
   }
 
   async #connectionOptions(): Promise<ConnectionOptions> {
-    const { connection, service, name } = this.options;
+    const { connection, service, name } = this.config;
     const fresh = typeof connection === 'function' ? checkOptions(await connection(), 'connection') : {};
     const options = { maxPreparedStatements: PREPARED_STATEMENTS, ...this.#fixed, ...fresh };
     this.address = addressOf(options);

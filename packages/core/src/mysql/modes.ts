@@ -29,8 +29,10 @@ export abstract class Mode {
 
   protected tag: Tag | undefined | typeof UNKNOWN;
   protected silenceS: number | typeof UNKNOWN;
-  /** Whether some statement may have left an insert id or an error in the session. */
+  /** Whether some statement may have left an insert id in the session. */
   protected used = false;
+  /** Whether an earlier borrower's insert id has yet to be cleared. */
+  protected forgetting = false;
 
   /** An unused session has the limit for work of `restingAgeMs`. */
   constructor(
@@ -48,12 +50,15 @@ export abstract class Mode {
 
   /** Whether a transaction, or else a plain statement, can start here with no extra round trip. */
   abstract suits(transaction: boolean): boolean;
-  /** Hears of each new borrower. One that `keepsState` may ask for its insert id, and must not get the last one's. */
-  abstract lend(keepsState: boolean): void;
-  /** Opens a transaction, and returns the comment for its statements. With `order`, the first command has that too. */
-  abstract begin(tag: Tag, characteristics: Characteristics, order: number, reply: Reply): string;
+  /** Opens a transaction. The first command has `order` too. */
+  abstract begin(tag: Tag, characteristics: Characteristics, order: number, reply: Reply): void;
   /** Call only between transactions. `maxAgeMs` is undefined for the resting limit. */
-  abstract prepare(tag: Tag | undefined, maxAgeMs: number | undefined, autocommits?: boolean, done?: Reply): void;
+  abstract prepare(tag: Tag | undefined, maxAgeMs: number | undefined, forStatement: boolean): void;
+
+  /** Hears of each new borrower. One that `keepsState` may ask for its insert id, and must not get the last one's. */
+  lend(keepsState: boolean): void {
+    this.forgetting = keepsState;
+  }
 
   /** Call just before a statement of the user's is queued. Returns false if it cannot be given a true answer. */
   admit(statement: Statement): boolean {
@@ -102,47 +107,40 @@ export abstract class Mode {
  */
 export class DirectMode extends Mode {
   readonly beginsExplicitly = false;
-  /** Set until the new borrower's first command. */
-  #forgetting = false;
 
   suits(transaction: boolean): boolean {
     return this.autocommits === !transaction;
   }
 
-  lend(keepsState: boolean): void {
-    this.#forgetting = keepsState;
-  }
-
-  begin(tag: Tag, wanted: Characteristics, order: number, reply: Reply): string {
+  begin(tag: Tag, wanted: Characteristics, order: number, reply: Reply): void {
     // Nothing follows until the server has confirmed that it no longer autocommits.
     this.#set(false, tag, tag.maxAgeMs, this.autocommits === false ? order : Order.Blocks, reply);
     if (wanted.consistentSnapshot) this.start('', wanted, reply);
     else if (wanted.isolation || wanted.readOnly) this.configure(wanted, reply);
-    return '';
   }
 
-  prepare(tag: Tag | undefined, maxAgeMs: number | undefined, autocommits?: boolean, done?: Reply): void {
-    this.#set(autocommits ?? this.autocommits !== false, tag, maxAgeMs, Order.Pipelined, done);
+  prepare(tag: Tag | undefined, maxAgeMs: number | undefined, forStatement: boolean): void {
+    this.#set(forStatement || this.autocommits !== false, tag, maxAgeMs, Order.Pipelined);
   }
 
   #set(autocommits: boolean, tag: Tag | undefined, maxAgeMs: number | undefined, order: number, reply?: Reply): void {
     let clauses = this.silenceClauses(maxAgeMs);
     if (tag !== this.tag) clauses = `, @app_thread = ${tag ? `'${tagVariable(tag)}'` : 'NULL'}${clauses}`;
     if (autocommits !== this.autocommits) clauses = `, autocommit = ${Number(autocommits)}${clauses}`;
-    if (this.#forgetting && (this.used || (clauses && this.facts.mariadb))) {
+    if (this.forgetting && (this.used || (clauses && this.facts.mariadb))) {
       // MariaDB keeps its warnings until a statement uses a table.
       clauses += `, last_insert_id = ${this.facts.mariadb ? '(SELECT 0 FROM (SELECT 0) AS t)' : 0}`;
       this.used = false;
     }
-    this.#forgetting = false;
-    if (clauses === '') return reply?.(undefined);
+    this.forgetting = false;
+    if (clauses === '') return;
     this.autocommits = autocommits;
     this.tag = tag;
-    const command = this.wire.send(`SET${clauses.slice(1)}`, order | Order.SetsUp, (error) => {
+    this.wire.send(`SET${clauses.slice(1)}`, order | Order.SetsUp, (error, command) => {
       const ignored = !error && !autocommits && (command.status as number) & Status.Autocommit;
       const failure = ignored ? new Error(AUTOCOMMIT_IGNORED) : error;
       if (failure) [this.autocommits, this.tag, this.silenceS, this.used] = [UNKNOWN, UNKNOWN, UNKNOWN, true];
-      if (reply) reply(failure);
+      if (reply) reply(failure, command);
       // The statement behind it would run with the wrong settings.
       else if (failure && command.state === 'answered') this.wire.destroy(failure);
     });
@@ -158,51 +156,44 @@ const AUTOCOMMIT_IGNORED =
  */
 export class ProxyMode extends Mode {
   readonly beginsExplicitly = true;
-  /** The insert ids that this borrower was told of, while the session may still have an earlier borrower's. */
-  #ownIds: (number | string)[] | undefined;
+  /** The insert ids that this borrower was told of. */
+  #ownIds: (number | string)[] = [];
 
   suits(): boolean {
     return true;
   }
 
-  lend(keepsState: boolean): void {
-    this.#ownIds = keepsState && this.used ? [] : undefined;
+  override lend(keepsState: boolean): void {
+    super.lend(keepsState && this.used);
+    this.#ownIds = [];
   }
 
-  begin(tag: Tag, wanted: Characteristics, _order: number, reply: Reply): string {
-    const comment = tagComment(tag);
+  begin(tag: Tag, wanted: Characteristics, _order: number, reply: Reply): void {
     this.prepare(tag, tag.maxAgeMs);
-    this.start(comment, wanted, reply);
-    return comment;
+    this.start(tagComment(tag), wanted, reply);
   }
 
-  prepare(_tag: Tag | undefined, maxAgeMs: number | undefined, _autocommits?: boolean, done?: Reply): void {
+  prepare(_tag: Tag | undefined, maxAgeMs: number | undefined): void {
     const clauses = this.silenceClauses(maxAgeMs);
-    if (clauses === '') return done?.(undefined);
-    this.wire.send(`SET${clauses.slice(1)}`, Order.SetsUp, (error, _result, _fields, command) => {
-      // A proxy may refuse the limit. It is a backstop there, and no reason to fail.
-      const unanswered = command?.state !== 'answered';
-      if (unanswered) this.silenceS = UNKNOWN;
-      done?.(unanswered ? error : undefined);
-    });
+    // A proxy may refuse the limit. It is a backstop there, and no reason to fail.
+    const reply: Reply = (_error, { state }) => state === 'answered' || (this.silenceS = UNKNOWN);
+    if (clauses !== '') this.wire.send(`SET${clauses.slice(1)}`, Order.SetsUp, reply);
   }
 
   /** An earlier borrower's insert id is cleared only when a statement could see it. */
   override admit(statement: Statement): boolean {
     const ids = this.#ownIds;
-    if (ids && statement.has(Effect.UsesInsertId | Effect.RunsProcedure)) {
+    if (this.forgetting && statement.has(Effect.UsesInsertId | Effect.RunsProcedure)) {
       // Clearing it would also clear the diagnostics.
       if (statement.has(Effect.ReadsDiagnostics)) return ids.length > 0;
+      this.forgetting = false;
       const sql = (): string => `DO LAST_INSERT_ID(LAST_INSERT_ID() * (LAST_INSERT_ID() IN (${[0, ...ids].join()})))`;
-      const command = this.wire.send(sql, Order.Alone, (error) => {
-        if (!error) this.#ownIds = undefined;
-        else if (command.state === 'answered') this.wire.destroy(error);
-      });
+      this.wire.send(sql, Order.Alone, (error) => error && this.wire.destroy(error));
     }
     return super.admit(statement);
   }
 
   override noteInsertId(id: number | string): void {
-    this.#ownIds?.push(id);
+    this.#ownIds.push(id);
   }
 }

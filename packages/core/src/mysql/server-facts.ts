@@ -44,19 +44,19 @@ const PROBE = `SELECT CONNECTION_ID() + 0, ${INCARNATION}, @@version, @@version_
 const AS_TEXT = { rowsAsArray: true, nestTables: false, typeCast: (field: { string(): unknown }) => field.string() };
 
 /** Runs one of the library's own commands, for its first row. The connection is dropped unless that comes in time. */
-export type Ask = (sql: string, via?: 'query' | 'ping' | 'reset') => Promise<string[]>;
+export type Ask = (sql: string, via?: 'query' | 'ping' | 'reset', order?: number) => Promise<string[]>;
 
 export function asking(wire: Wire, serverMs: number): Ask {
-  return (sql, via = 'query') =>
+  return (sql, via = 'query', order = Order.SetsUp) =>
     new Promise((resolve, reject) => {
       // mysql2 may first have to ask for the character set.
       const limit = wire.dropAt(wire.dueAt(serverMs, 3));
-      const reply: Reply = (error, rows) => {
+      const reply: Reply = (error, _command, rows) => {
         limit.cancel();
         if (error) reject(error);
         else resolve((rows as string[][] | undefined)?.[0] ?? []);
       };
-      wire.push(new Command(via, sql, Order.SetsUp, reply, OWN_SQL, AS_TEXT));
+      wire.push(new Command(via, sql, order, reply, OWN_SQL, AS_TEXT));
     });
 }
 

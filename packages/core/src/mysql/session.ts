@@ -1,4 +1,5 @@
 import type { ResultSetHeader } from 'mysql2';
+import type { Config } from '../config.js';
 import { Deadline } from '../deadline.js';
 import { isFromServer, TxboundError } from '../errors.js';
 import { Order, Query, Status, type Command, type Reply } from './command.js';
@@ -6,7 +7,8 @@ import type { Assignments } from './connection-options.js';
 import { Effect } from './effects.js';
 import { DirectMode, ProxyMode, type Mode } from './modes.js';
 import { isReadOnly } from './server-errors.js';
-import { asking, ROLE_AND_SCHEMA, setting, type ServerFacts } from './server-facts.js';
+import { asking, ROLE_AND_SCHEMA, setting, type Ask, type ServerFacts } from './server-facts.js';
+import { tagComment, type Tag } from './tag.js';
 import type { Wire, WireListener } from './wire.js';
 
 /** How long statements that nobody wants any more get to finish, before the session is killed. */
@@ -17,12 +19,7 @@ const ANSWER_MS = 1000;
 export const LINGER_MS = 100;
 const KEEP_ALIVE_MS = 30_000;
 
-/** Asks the server to flag what triggers and functions do to the session. A proxy may refuse; the text still tells. */
-export const TRACK_CHANGES = 'SET session_track_state_change = ON';
-
 export interface SessionOptions {
-  readonly maxAgeMs: number;
-  readonly acquireTimeoutMs: number;
   readonly variables: Assignments;
   readonly onLost: () => void;
   readonly onReadOnly: () => void;
@@ -41,15 +38,17 @@ export class Session implements WireListener {
   #state: 'clean' | 'suspect' | 'changed' | 'spent' = 'clean';
   #tellBorrower: ((error: Error) => void) | undefined;
   #hasSelected = false;
-  /** Set while only a check is under way, which leaves nothing to kill. */
+  /** While a check or a refresh is under way, there is nothing to kill. */
   #checkLimit: Deadline | undefined;
+  #refreshing = false;
 
   constructor(
     readonly wire: Wire,
     readonly facts: ServerFacts,
+    private readonly config: Config,
     private readonly options: SessionOptions,
   ) {
-    this.mode = wire.pipelines ? new DirectMode(wire, facts, Infinity) : new ProxyMode(wire, facts, options.maxAgeMs);
+    this.mode = wire.pipelines ? new DirectMode(wire, facts, Infinity) : new ProxyMode(wire, facts, config.maxAgeMs);
   }
 
   get condition(): 'clean' | 'dirty' | 'spent' {
@@ -69,6 +68,12 @@ export class Session implements WireListener {
     return this.#state === 'changed' || this.#state === 'spent';
   }
 
+  /** Also asks the server to flag what triggers and functions do to it. A proxy may refuse; the text still tells. */
+  async start(ask: Ask): Promise<void> {
+    this.mode.prepare(undefined, undefined, false);
+    await ask('SET session_track_state_change = ON').catch(() => undefined);
+  }
+
   /** Starts a borrow. `onLost` hears that the connection has gone. */
   lend(stale: boolean, keepsState: boolean, onLost: (error: Error) => void): void {
     this.unproven ||= stale;
@@ -84,28 +89,29 @@ export class Session implements WireListener {
   /** Drops an unproven session unless the next command is answered soon. With `pingOrder`, a ping is that command. */
   check(pingOrder?: number): void {
     if (!this.unproven || this.#checkLimit) return;
-    this.#checkLimit = this.wire.dropAt(this.wire.dueAt(Math.min(ANSWER_MS, this.options.acquireTimeoutMs), 2));
+    this.#checkLimit = this.wire.dropAt(this.wire.dueAt(Math.min(ANSWER_MS, this.config.acquireTimeoutMs), 2));
     if (pingOrder !== undefined) this.wire.send('', pingOrder | Order.SetsUp, undefined, 'ping');
   }
 
   /** Queues a statement of the user's, or refuses it if its answer would be an earlier borrower's. */
-  send(query: Query, comment: string): void {
+  send(query: Query, tag: Tag | undefined): void {
     const { statement } = query;
     if ((statement.has(Effect.ReadsFoundRows) && !this.#hasSelected) || !this.mode.admit(statement)) {
       const message = `This ${statement.operation} statement reads what an earlier statement left, and none of its caller's has left that on this connection, so it was not sent.`;
-      return query.reply?.(new TxboundError('STATEMENT_REFUSED', message), undefined, undefined, query);
+      return query.reply?.(new TxboundError('STATEMENT_REFUSED', message), query);
     }
     this.#hasSelected ||= statement.mayReturnRows;
     if (statement.has(Effect.OutlivesReset)) this.#state = 'spent';
     else if (statement.has(Effect.ChangesSession)) this.#noteChange();
     // A comment would make every execute() a new prepared statement.
-    if (query.via !== 'execute') query.comment = comment;
+    if (tag && query.via !== 'execute') query.comment = tagComment(tag);
     this.wire.push(query);
   }
 
   answered(command: Command, error: Error | undefined, result: unknown): void {
-    if (error && !isFromServer(error) && !(command instanceof Query)) return;
-    if (this.unproven && (!error || isFromServer(error))) this.#endCheck();
+    if (error && !isFromServer(error)) return;
+    this.unproven = false;
+    this.#checkLimit = void this.#checkLimit?.cancel();
     const changed =
       command.order & Order.SetsUp ? this.#state === 'suspect' : (command.status ?? 0) & Status.StateChanged;
     if (changed) this.#noteChange();
@@ -117,7 +123,7 @@ export class Session implements WireListener {
     const { insertId } = (result ?? {}) as Partial<ResultSetHeader>;
     if (insertId) this.mode.noteInsertId(insertId);
     // An error has no flags, and MySQL's result sets lack this one. MySQL reports the change later, and MariaDB never.
-    const failedWrite = isFromServer(error) && command.statement.has(Effect.Writes);
+    const failedWrite = error && command.statement.has(Effect.Writes);
     if (!failedWrite && !command.statement.has(Effect.CallsFunction)) return;
     if (!this.facts.direct || (failedWrite && this.facts.mariadb)) this.#noteChange();
     else if (this.#state === 'clean') this.#state = 'suspect';
@@ -126,7 +132,7 @@ export class Session implements WireListener {
   lost(error: Error, wasBusy: boolean): void {
     const wasFit = this.#state !== 'spent';
     this.#state = 'spent';
-    if (wasBusy && !this.#checkLimit) this.options.kill();
+    if (wasBusy && !this.#checkLimit && !this.#refreshing) this.options.kill();
     this.#checkLimit?.cancel();
     // Once the running statements have heard: it is their error first.
     queueMicrotask(() => {
@@ -156,7 +162,7 @@ export class Session implements WireListener {
       if (wire.inFlight.some(({ state }) => state === 'cut')) wire.destroy(reason);
       else limit = wire.dropAt(wire.dueAt(ANSWER_MS, 3));
     });
-    const reply: Reply = (error, result) => {
+    const reply: Reply = (error, _command, result) => {
       limit.cancel();
       if (error) wire.destroy(reason);
       done(result as ResultSetHeader | undefined);
@@ -166,19 +172,21 @@ export class Session implements WireListener {
   }
 
   async refresh(): Promise<void> {
-    const { wire, mode } = this;
-    // The checks below have limits of their own.
-    this.#checkLimit = new Deadline(Infinity, () => undefined);
-    if (this.#state === 'suspect') await this.#clearSuspicion();
-    else if (this.#state === 'clean' && mode.atRest) await asking(wire, ANSWER_MS)('', 'ping');
-    if (this.#state === 'changed') await this.#reset();
-    await this.rest();
-    this.#endCheck();
-  }
-
-  /** Removes the last borrower's tag and time limit. */
-  rest(): Promise<void> {
-    return this.#confirmed((reply) => this.mode.prepare(undefined, undefined, undefined, reply));
+    const ask = asking(this.wire, ANSWER_MS);
+    this.#refreshing = true;
+    if (this.#state === 'clean' && this.mode.atRest) await ask('', 'ping');
+    if (this.#state === 'suspect') {
+      // Cheaper than a reset. No flag shows a named lock, and the reply to this has the flag for everything else.
+      this.#state = 'clean';
+      await ask('DO RELEASE_ALL_LOCKS()', 'query', Order.Alone).catch(() => this.#noteChange());
+    }
+    if (this.#state === 'changed') await this.#reset(ask);
+    if (!this.mode.atRest) {
+      // The last borrower's tag and time limit go.
+      this.mode.prepare(undefined, undefined, false);
+      await ask('DO 0');
+    }
+    this.#refreshing = false;
   }
 
   close(): void {
@@ -190,34 +198,12 @@ export class Session implements WireListener {
     return this.askedForReadOnly || this.changed || /read_only/i.test(this.options.variables.clauses.join());
   }
 
-  #endCheck(): void {
-    this.unproven = false;
-    this.#checkLimit?.cancel();
-    this.#checkLimit = undefined;
-  }
-
-  #confirmed(send: (reply: Reply) => void): Promise<void> {
-    const limit = this.wire.dropAt(this.wire.dueAt(ANSWER_MS, 2));
-    return new Promise<void>((resolve, reject) => send((error) => (error ? reject(error) : resolve()))).finally(() =>
-      limit.cancel(),
-    );
-  }
-
-  /** Cheaper than a reset. No flag shows a named lock, and the reply to this has the flag for everything else. */
-  async #clearSuspicion(): Promise<void> {
-    this.#state = 'clean';
-    await this.#confirmed((reply) => this.wire.send('DO RELEASE_ALL_LOCKS()', Order.Alone, reply)).catch(() =>
-      this.#noteChange(),
-    );
-  }
-
-  async #reset(): Promise<void> {
+  async #reset(ask: Ask): Promise<void> {
     const { wire, facts } = this;
-    const ask = asking(wire, ANSWER_MS);
     await ask('', 'reset');
     this.mode.wasReset();
     await ask(setting(wire, [...(facts.handshakeState ?? []), ...facts.corrections], this.options.variables));
-    const [[roleAndSchema]] = await Promise.all([ask(`SELECT ${ROLE_AND_SCHEMA}`), ask(TRACK_CHANGES).catch(() => [])]);
+    const [[roleAndSchema]] = await Promise.all([ask(`SELECT ${ROLE_AND_SCHEMA}`), this.start(ask)]);
     if (this.#state === 'changed') this.#state = roleAndSchema === facts.roleAndSchema ? 'clean' : 'spent';
   }
 

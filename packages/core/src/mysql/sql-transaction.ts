@@ -27,7 +27,8 @@ interface Procedure {
 export class SqlTransaction {
   /** Those that were queued, and are not yet known to have left the transaction intact. */
   readonly #procedures: Procedure[] = [];
-  #comment = '';
+  /** Set where each statement carries it. */
+  #tag: Tag | undefined;
   /** Whether a reply has shown the transaction open. In direct mode it opens at the first use of a table. */
   #opened = false;
   #ended = false;
@@ -55,7 +56,8 @@ export class SqlTransaction {
     const { session } = this;
     session.askedForReadOnly = characteristics.readOnly === true;
     session.check();
-    this.#comment = session.mode.begin(tag, characteristics, session.unproven ? Order.Blocks : 0, this.#ownReply);
+    if (session.mode.beginsExplicitly) this.#tag = tag;
+    session.mode.begin(tag, characteristics, session.unproven ? Order.Blocks : 0, this.#ownReply);
   }
 
   send(query: Query): void {
@@ -65,7 +67,7 @@ export class SqlTransaction {
       // A write must not go unless the flags of a procedure's reply have shown that a transaction is still open.
       const last = this.#procedures.at(-1);
       if (isCall || (statement.has(Effect.Writes) && last && !last.check && last.call.status === undefined)) {
-        return query.reply?.(refused(HIDDEN_DIAGNOSTICS), undefined, undefined, query);
+        return query.reply?.(refused(HIDDEN_DIAGNOSTICS), query);
       }
     } else {
       this.#checkProcedure();
@@ -76,7 +78,7 @@ export class SqlTransaction {
     if (isCall) this.#procedures.push({ call: query });
     this.#checksInDoubt ||= statement.changesSession;
     this.#mayHaveTemporaryTables ||= statement.changesSession && statement.has(Effect.Writes);
-    this.session.send(query, this.#comment);
+    this.session.send(query, this.#tag);
   }
 
   sendSavepoint(sql: string): void {
@@ -85,16 +87,13 @@ export class SqlTransaction {
   }
 
   /** If the reply to `query` shows that the server has ended the transaction, the error for that. */
-  endedBy({ statement, status, state }: Query, error: Error | undefined): Error | undefined {
+  endedBy({ statement, status = 0, state }: Query, error: Error | undefined): Error | undefined {
     if (this.#ended) return undefined;
-    const wasOpen = this.#opened;
-    if (status !== undefined) this.#opened = (status & Status.InTransaction) !== 0;
-    const autocommits = !this.#opened && (status ?? 0) & Status.Autocommit && !this.session.mode.beginsExplicitly;
-    if (
-      error ? !endsTransaction(error, this.session.facts.rollsBackOnTimeout) : !autocommits && wasOpen <= this.#opened
-    ) {
-      return undefined;
-    }
+    const { facts, mode } = this.session;
+    const open = (status & Status.InTransaction) !== 0;
+    const flagsSayEnded = !open && (this.#opened || (status & Status.Autocommit && !mode.beginsExplicitly));
+    this.#opened ||= open;
+    if (error ? !endsTransaction(error, facts.rollsBackOnTimeout) : !flagsSayEnded) return undefined;
     const { operation } = statement;
     if (state !== 'queued' && statement.has(error ? Effect.RunsProcedure : Effect.Alone)) {
       return this.#unknown(`a ${operation} statement, or the procedure behind it, ended it or was cut off`, error);
@@ -113,11 +112,11 @@ export class SqlTransaction {
 
   commit(done: (outcome: 'committed' | 'rolled back' | 'unknown', error?: Error) => void): void {
     this.#checkProcedure();
-    this.#commit = this.session.end('COMMIT', (error, _result, _fields, command) => {
+    this.#commit = this.session.end('COMMIT', (error, command) => {
       this.#commitLimit?.cancel();
       this.session.askedForReadOnly = false;
       if (!error) return done('committed');
-      const certain = command?.state === 'queued' || (command?.state === 'answered' && refusesCommit(error));
+      const certain = command.state === 'queued' || (command.state === 'answered' && refusesCommit(error));
       this.rollBack(error, (doubt) => done(certain && !doubt ? 'rolled back' : 'unknown', error));
     });
   }
@@ -144,9 +143,9 @@ export class SqlTransaction {
     });
   }
 
-  readonly #ownReply: Reply = (error, _result, _fields, command) => {
+  readonly #ownReply: Reply = (error, command) => {
     if (error) this.fail(error);
-    else if (command && (command.status as number) & Status.InTransaction) this.#opened = true;
+    else if ((command.status as number) & Status.InTransaction) this.#opened = true;
   };
 
   #sendOwn(sql: string, order: number, reply = this.#ownReply): void {
@@ -156,11 +155,9 @@ export class SqlTransaction {
   #checkProcedure(): void {
     const last = this.#procedures.at(-1);
     if (!last || last.check || this.#ended) return;
-    last.check = this.#release((error, _result, _fields, command) => {
+    last.check = this.#release((error, command) => {
       if (!error) this.#procedures.shift();
-      else if (command?.state === 'answered' && last.call.state !== 'queued')
-        this.fail(this.#unknown(PROCEDURE, error));
-      else this.fail(error);
+      else this.fail(command.state === 'answered' && isUnchecked(last) ? this.#unknown(PROCEDURE, error) : error);
     });
   }
 
@@ -170,8 +167,8 @@ export class SqlTransaction {
 
   #requireChecks(): void {
     this.#checksInDoubt = false;
-    this.#sendOwn(REQUIRE_CHECKS, Order.Blocks | Order.SetsUp, (error, _result, _fields, command) => {
-      if (error) this.fail(command?.state === 'answered' ? refused(CHECKS_OFF) : error);
+    this.#sendOwn(REQUIRE_CHECKS, Order.Blocks | Order.SetsUp, (error, command) => {
+      if (error) this.fail(command.state === 'answered' ? refused(CHECKS_OFF) : error);
     });
   }
 

@@ -75,7 +75,7 @@ export class Wire {
   }
 
   push(command: Command): Command {
-    if (this.lost) command.reply?.(this.lost, undefined, undefined, command);
+    if (this.lost) command.reply?.(this.lost, command);
     else {
       if (this.#last) this.#last.next = command;
       else this.#first = command;
@@ -102,7 +102,7 @@ export class Wire {
     const commands = this.#inFlight.filter((command) => command.state === 'sent');
     for (const command of commands) command.state = 'cut';
     while (this.#first) commands.push(this.#shift(this.#first));
-    for (const command of commands) command.reply?.(reason, undefined, undefined, command);
+    for (const command of commands) command.reply?.(reason, command);
   }
 
   /** Drops the socket. The server does not notice that while it runs a statement. */
@@ -225,7 +225,7 @@ export class Wire {
     if (fatal) this.destroy(fatal);
     else this.listener?.answered(command, error, result);
     // Before the next command goes: this reply may end the transaction and abandon the rest.
-    if (awaited) command.reply?.(error, result, fields, command);
+    if (awaited) command.reply?.(error, command, result, fields);
     if (this.lost) return;
     this.#pump();
     if (this.#inFlight.length === 0) socketOf(this.connection).unref?.();

@@ -1,3 +1,4 @@
+import type { Config } from '../config.js';
 import { errorType, hasCode, isFromServer, TxboundError } from '../errors.js';
 import { printable, quoted } from '../text.js';
 import type { Holder } from './snapshot.js';
@@ -11,6 +12,7 @@ export interface Address {
 
 const GROUPS_NAMED = 5;
 const THREADS_NAMED = 5;
+const CODES = { timeout: 'POOL_TIMEOUT', 'queue-full': 'POOL_QUEUE_FULL', deadlock: 'POOL_DEADLOCK' } as const;
 
 const KINDS: Record<Holder['kind'], string> = {
   transaction: 'Transaction',
@@ -44,47 +46,31 @@ export function connectFailure({ host, port }: Address, error: unknown): string 
 /** Why the pool turned a borrower away. */
 export interface Refusal {
   readonly reason: 'timeout' | 'queue-full' | 'deadlock' | 'unavailable';
-  /** Why no connection could be opened, and whether waiting would not help. */
+  /** For `unavailable`: why the last open failed, if one has, and whether waiting would not help. */
   readonly error?: unknown;
   readonly final?: boolean;
 }
 
-export interface PoolLimits {
-  readonly name: string;
-  readonly poolSize: number;
-  readonly acquireTimeoutMs: number;
-  readonly maxWaiting: number;
-}
-
 /** The error for a borrower, introduced by `who`, that gets no connection. `holders` come oldest first. */
-export function refusalError(
-  refusal: Refusal,
-  who: string,
-  pool: PoolLimits,
-  address: Address,
-  holders: Holder[],
-): Error {
+export function refusalError(refusal: Refusal, who: string, pool: Config, at: Address, holders: Holder[]): Error {
   const { reason, error, final } = refusal;
   if (reason === 'unavailable') {
     if (hasCode(error, 'INVALID_CONFIG') || (final && isFromServer(error))) return error;
-    const message = `${connectFailure(address, error)} Check the address, and that the server is up. ${who} did not run.`;
+    const message = `${connectFailure(at, error)} Check the address, and that the server is up. ${who} did not run.`;
     return new TxboundError('POOL_TIMEOUT', message, { cause: error });
   }
+  const what = {
+    timeout: `got no connection in ${pool.acquireTimeoutMs} ms`,
+    'queue-full': `was turned away: maxWaiting (${pool.maxWaiting}) callers wait already`,
+    deadlock: 'needs a second connection, and so does every other holder',
+  }[reason];
   const rest = holders.length < pool.poolSize ? ', and the rest are opening, or kept for other routes' : '';
-  const held = `${holders.length} of ${pool.poolSize} connections of pool ${quoted(pool.name)} are held${rest}:\n${listHolders(holders)}\n`;
-  if (reason === 'deadlock') {
-    const advice =
-      "Avoid 'requires-new' and 'not-supported' inside transactions, or keep their concurrency below poolSize.";
-    return new TxboundError(
-      'POOL_DEADLOCK',
-      `${who} needs a second connection, and so does every other holder. ${held}${advice}`,
-    );
-  }
-  const [code, what] =
-    reason === 'timeout'
-      ? (['POOL_TIMEOUT', `got no connection in ${pool.acquireTimeoutMs} ms`] as const)
-      : (['POOL_QUEUE_FULL', `was turned away: maxWaiting (${pool.maxWaiting}) callers wait already`] as const);
-  return new TxboundError(code, `${who} ${what}. ${held}Look at the oldest holders first.`);
+  const held = `${holders.length} of ${pool.poolSize} connections of pool ${quoted(pool.name)} are held${rest}`;
+  const advice =
+    reason === 'deadlock'
+      ? "Avoid 'requires-new' and 'not-supported' inside transactions, or keep their concurrency below poolSize."
+      : 'Look at the oldest holders first.';
+  return new TxboundError(CODES[reason], `${who} ${what}. ${held}:\n${listHolders(holders)}\n${advice}`);
 }
 
 /** One line for each place in the code, oldest first. */
@@ -92,20 +78,16 @@ function listHolders(holders: readonly Holder[]): string {
   const groups = new Map<string, [Holder, ...Holder[]]>();
   for (const holder of holders) {
     const key = `${holder.name} ${holder.route} ${holder.callSite}`;
-    const group = groups.get(key);
-    if (group) group.push(holder);
-    else groups.set(key, [holder]);
+    if (!groups.get(key)?.push(holder)) groups.set(key, [holder]);
   }
   const lines = [...groups.values()].slice(0, GROUPS_NAMED).map((group) => {
     const [{ kind, name, route, ageMs, awaiting, callSite }] = group;
-    const threads =
-      group
-        .slice(0, THREADS_NAMED)
-        .map(({ threadId }) => threadId)
-        .join(', ') + (group.length > THREADS_NAMED ? ', ...' : '');
+    const threads = group
+      .slice(0, THREADS_NAMED + 1)
+      .map(({ threadId }, at) => (at < THREADS_NAMED ? threadId : '...'));
     return (
       `  ${group.length} x ${kind} ${quoted(name)}${route ? ` on ${quoted(route)}` : ''}, oldest ${ageMs} ms, ` +
-      `waiting on ${printable(awaiting)}, thread ${threads}, at ${callSite}`
+      `waiting on ${printable(awaiting)}, thread ${threads.join(', ')}, at ${callSite}`
     );
   });
   if (groups.size > GROUPS_NAMED) lines.push(`  and ${groups.size - GROUPS_NAMED} more places; see db.snapshot()`);

@@ -1,22 +1,17 @@
+import type { Config } from '../config.js';
 import { TxboundError } from '../errors.js';
 import { PROCESS_ID } from '../ids.js';
 import { List } from '../list.js';
 import { quoted } from '../text.js';
 import { withStackDepth } from './call-site.js';
 import { reportTo, type Report, type TxboundEvent } from './events.js';
-import { connectFailure, identify, refusalError, type Address, type PoolLimits, type Refusal } from './messages.js';
+import { connectFailure, identify, refusalError, type Address, type Refusal } from './messages.js';
 import { PoolMetrics } from './metrics.js';
 import { RouteTallies } from './route-usage.js';
 import type { Holder, PoolCounts, Snapshot, WaiterGroup } from './snapshot.js';
 import type { Attributes } from './spans.js';
 
 const MOST_REMEMBERED_WARNINGS = 1000;
-
-export interface ObserverOptions extends PoolLimits {
-  readonly service: string;
-  readonly slowMs: number;
-  readonly onEvent: (event: TxboundEvent) => unknown;
-}
 
 /** A borrow from the pool, as the snapshot lists it. */
 export interface Listed {
@@ -40,13 +35,13 @@ export class Observer {
   #queueFull: Error | undefined;
 
   constructor(
-    readonly options: ObserverOptions,
+    readonly config: Config,
     private readonly counts: () => PoolCounts,
     private readonly address: () => Address,
   ) {
-    this.#deliver = reportTo(options.onEvent);
+    this.#deliver = reportTo(config.onEvent);
     this.#noteServer();
-    this.metrics = new PoolMetrics(options.name, () => ({
+    this.metrics = new PoolMetrics(config.name, () => ({
       ...counts(),
       oldestTransactionMs: this.#describeHolders().find(({ kind }) => kind === 'transaction')?.ageMs ?? 0,
     }));
@@ -73,31 +68,26 @@ export class Observer {
   }
 
   failedOver(): void {
-    const message = `The server of database ${quoted(this.options.name)} is read-only. Replacing its connections.`;
+    const message = `The server of database ${quoted(this.config.name)} is read-only. Replacing its connections.`;
     this.report({ type: 'failover', message });
   }
 
   /** Returns the error for `who`. */
-  refused(refusal: Refusal, who: Holder): Error {
-    const error = refusalError(refusal, identify(who), this.options, this.address(), this.#describeHolders());
+  refused(refusal: Refusal, who: Listed): Error {
+    const explain = (subject: string): Error =>
+      refusalError(refusal, subject, this.config, this.address(), this.#describeHolders());
+    if (refusal.reason === 'queue-full') {
+      // These come in floods, so those of one tick share a message, and get no stack.
+      if (!this.#queueFull) queueMicrotask(() => (this.#queueFull = undefined));
+      const { message } = (this.#queueFull ??= explain('A caller'));
+      return withStackDepth(0, () => new TxboundError('POOL_QUEUE_FULL', message));
+    }
+    const error = explain(identify(who.describe()));
     if (refusal.reason === 'timeout' || refusal.final === false) {
       this.metrics.count('poolTimeouts');
       this.report({ type: 'pool-timeout', message: error.message.replace(/\n\s*/g, ' | ') });
     }
     return error;
-  }
-
-  /** A full queue turns callers away in floods. Those of one tick share a message, and get no stack. */
-  queueFull(): Error {
-    if (!this.#queueFull) queueMicrotask(() => (this.#queueFull = undefined));
-    const { message } = (this.#queueFull ??= refusalError(
-      { reason: 'queue-full' },
-      'A caller',
-      this.options,
-      this.address(),
-      this.#describeHolders(),
-    ));
-    return withStackDepth(0, () => new TxboundError('POOL_QUEUE_FULL', message));
   }
 
   snapshot(): Snapshot {
@@ -108,8 +98,8 @@ export class Observer {
       waiters.set(route, { ...group, count: group.count + 1 });
     }
     return {
-      service: this.options.service,
-      name: this.options.name,
+      service: this.config.service,
+      name: this.config.name,
       process: PROCESS_ID,
       takenAt: new Date().toISOString(),
       uptimeMs: Math.round(now - this.#createdAt),

@@ -4,7 +4,7 @@ import { isFromServer, TxboundError } from '../errors.js';
 import type { Link } from '../list.js';
 import { UNNAMED } from '../text.js';
 import type { CallSite } from './call-site.js';
-import { activity, identify, type Refusal } from './messages.js';
+import { activity, identify } from './messages.js';
 import type { Listed, Observer } from './observer.js';
 import type { RouteTally, Sql } from './route-usage.js';
 import type { Holder } from './snapshot.js';
@@ -14,14 +14,11 @@ import { ownerAttributes, type Attributes, type Span } from './spans.js';
 export interface Subject {
   readonly kind: Holder['kind'];
   readonly id: string;
-  /** Undefined for a plain statement, which goes by its operation. */
-  readonly name: string | undefined;
-  readonly callSite: CallSite;
+  /** A plain statement has no name, and goes by its operation. `slowMs` replaces the database's. */
+  readonly plan: { readonly name?: string; readonly callSite: CallSite; readonly slowMs?: number | undefined };
   readonly startedAt: number;
-  /** `Infinity` for no limit. */
-  readonly maxAgeMs: number;
-  /** When it reports itself. Default: the database's `slowMs`. */
-  readonly slowMs?: number | undefined;
+  /** `Infinity` for no limit. A transaction has one from its first statement. */
+  readonly maxAgeMs: number | undefined;
   readonly span: Span | undefined;
   /** Outbound calls that are under way. */
   readonly openCalls?: readonly string[];
@@ -66,7 +63,8 @@ export class Watch implements Listed {
     private readonly lease: Watched,
     private readonly outer?: Watch,
   ) {
-    const { id, name, span, maxAgeMs } = subject;
+    const { id, span, maxAgeMs = Infinity } = subject;
+    const { name } = subject.plan;
     const route = request?.route;
     this.tag = { id, name, route, requestId: request?.requestId, traceId: span?.traceId, maxAgeMs };
     this.route = route || name || UNNAMED;
@@ -141,13 +139,6 @@ export class Watch implements Listed {
   }
 
   /** Returns the error. */
-  refused(refusal: Refusal): Error {
-    return refusal.reason === 'queue-full'
-      ? this.observer.queueFull()
-      : this.observer.refused(refusal, this.describe());
-  }
-
-  /** Returns the error. */
   timedOut(limitMs: number): TxboundError {
     const holder = this.describe();
     const advice = holder.kind === 'connection' ? 'Release it when its work is done, move' : 'Move';
@@ -161,7 +152,8 @@ export class Watch implements Listed {
     // A transaction on a reserved session says more than the reservation can.
     if (this.#inner?.subject.kind === 'transaction') return this.#inner.describe();
     const now = performance.now();
-    const { kind, name, callSite, startedAt, maxAgeMs, openCalls } = this.subject;
+    const { kind, plan, startedAt, openCalls } = this.subject;
+    const { name, maxAgeMs } = this.tag;
     const { threadId, awaiting } = this.lease;
     return {
       ...this.tag,
@@ -171,8 +163,8 @@ export class Watch implements Listed {
       ageMs: Math.round(now - startedAt),
       heldMs: this.#state === 'holding' ? Math.round(now - this.since) : 0,
       maxAgeMs: maxAgeMs === Infinity ? null : maxAgeMs,
-      callSite: String(callSite),
-      stack: callSite.frames,
+      callSite: String(plan.callSite),
+      stack: plan.callSite.frames,
       statementCount: this.#statementCount,
       lastStatement: this.#lastStatement?.redacted(this.#backslashEscapes).text,
       awaiting:
@@ -184,7 +176,7 @@ export class Watch implements Listed {
 
   /** Reports the lease once, if it still holds its session after `slowMs`. */
   #watchForSlowness(now: number): void {
-    const slowMs = this.subject.slowMs ?? this.observer.options.slowMs;
+    const slowMs = this.subject.plan.slowMs ?? this.observer.config.slowMs;
     if (slowMs === Infinity) return;
     this.#slowLimit = new Deadline(now + slowMs, () => {
       const holder = this.describe();

@@ -1,11 +1,7 @@
 import { Deadline } from '../deadline.js';
+import type { Refusal } from '../observe/messages.js';
 import type { Admission, Place } from './admission.js';
 import { Slots, type Pooled, type Slot, type SlotOptions } from './slots.js';
-
-export type Refusal =
-  | { readonly reason: 'timeout' | 'queue-full' | 'deadlock' }
-  /** Nothing could be opened. `final`: waiting would not help. There is no `error` until an attempt has failed. */
-  | { readonly reason: 'unavailable'; readonly error: unknown; readonly final: boolean };
 
 /** Hears exactly one of `granted` and `refused`, unless it is released first. Either may come during `borrow`. */
 export interface Borrower<S> {

@@ -3,7 +3,6 @@ import { leaseOf, refuseControl } from '../database/routing.js';
 import type { Client, Home, Lease, Source } from '../database/source.js';
 import type { Query } from '../mysql/command.js';
 import { Effect } from '../mysql/effects.js';
-import type { TxboundEvent } from '../observe/events.js';
 import { Watch } from '../observe/watch.js';
 import type { Outcome } from '../transaction/lease.js';
 import { openTransactions } from '../transaction/propagation.js';
@@ -55,6 +54,7 @@ export class Sandbox implements FrameSource {
 class SavepointLease implements Lease {
   readonly inDoubt = false;
   readonly awaiting = 'application code';
+  readonly watch: Watch;
   open = true;
   lastStream: Lease['lastStream'];
   /** Transactions beneath one another take turns, so that each can be undone alone. */
@@ -77,6 +77,7 @@ class SavepointLease implements Lease {
     private readonly above: SavepointLease | undefined,
   ) {
     this.#real = leaseOf(stage.enclosing.transaction, home);
+    this.watch = new Watch(home.observer, client, client.frame.request, this);
     if (client.kind !== 'transaction') return;
     const line = above ?? stage;
     // A hook does not wait for itself.
@@ -125,18 +126,6 @@ class SavepointLease implements Lease {
     for (const step of this.#waiting.splice(0)) if (typeof step === 'object') step.settle(reason());
     this.#end();
     done();
-  }
-
-  timedOut(limitMs: number): Error {
-    return new Watch(this.home.observer, this.client, this.client.frame.request, this).timedOut(limitMs);
-  }
-
-  report(event: TxboundEvent): void {
-    this.#real.report(event);
-  }
-
-  waitFor(work: Promise<void>): void {
-    this.#real.waitFor(work);
   }
 
   hurryCommit(): void {}

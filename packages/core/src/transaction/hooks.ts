@@ -25,7 +25,7 @@ export function startHooks(transaction: HookOwner, committed: boolean): void {
   for (const hook of transaction.hooks) {
     if ((committed && !hook.scope.undone) !== (hook.kind === 'afterCommit')) continue;
     const finished = runHook(transaction, hook);
-    transaction.lease?.waitFor(finished);
+    transaction.lease?.home.waitFor(finished);
     transaction.frame.source?.hookStarted?.(finished);
   }
   transaction.hooks.length = 0;

@@ -1,9 +1,13 @@
-import type { TxboundEvent } from '../observe/events.js';
+import type { Observer } from '../observe/observer.js';
+import type { Watch } from '../observe/watch.js';
 
 export type Outcome = 'committed' | 'rolled back' | 'unknown';
 
 /** What a transaction needs of its lease: all that this folder knows of SQL, sessions and pools. */
 export interface TransactionLease {
+  /** Its database. `waitFor` makes `close()` wait for work that holds no session, such as a hook or a retry. */
+  readonly home: { readonly observer: Observer; waitFor(work: Promise<void>): void };
+  readonly watch: Watch;
   /** Undefined until it has a session. */
   readonly threadId: number | undefined;
   /** The rows of its latest `stream`. */
@@ -24,10 +28,4 @@ export interface TransactionLease {
    * `doubt` says why some of the work may have stayed.
    */
   rollBack(reason: () => Error, done: (doubt?: string) => void): void;
-
-  /** Reports that the age limit was reached, and returns the error for that. */
-  timedOut(limitMs: number): Error;
-  report(event: TxboundEvent): void;
-  /** Makes the database's `close()` wait for a hook or a retry. */
-  waitFor(work: Promise<void>): void;
 }

@@ -42,6 +42,7 @@ type State =
 
 /** One physical transaction, from entering its outermost scope to the start of its hooks. */
 export class Transaction {
+  readonly kind = 'transaction';
   readonly id = nextId();
   readonly info: TransactionInfo = new TransactionInfo(this.id, this);
   readonly root: Scope<Transaction> = new Scope<Transaction>(this);
@@ -119,13 +120,13 @@ export class Transaction {
 
   enlist(lease: TransactionLease): void {
     this.lease = lease;
-    if (this.plan.ended) lease.waitFor(this.plan.ended);
-    this.#earlyEvents?.splice(0).forEach((event) => lease.report(event));
+    if (this.plan.ended) lease.home.waitFor(this.plan.ended);
+    this.#earlyEvents?.splice(0).forEach((event) => lease.home.observer.report(event));
   }
 
   /** An event goes to the database's listener, so one that comes before the first statement waits for it. */
   report(event: TxboundEvent): void {
-    if (this.lease) this.lease.report(event);
+    if (this.lease) this.lease.home.observer.report(event);
     else if (this.running && (this.#earlyEvents ??= []).length < MOST_EARLY_EVENTS) this.#earlyEvents.push(event);
     else printEvent(event);
   }
@@ -143,7 +144,7 @@ export class Transaction {
   expire(limitMs: number): void {
     if (this.state.is === 'doomed') return this.interrupt(this.#failure() as Error);
     if (this.state.is !== 'open' && this.state.is !== 'committing') return;
-    if (this.lease) return this.interrupt(this.lease.timedOut(limitMs));
+    if (this.lease) return this.interrupt(this.lease.watch.timedOut(limitMs));
     const message =
       `${this} reached its age limit of ${limitMs} ms before its first statement, at ${this.plan.callSite}. ` +
       'Move slow work out of the transaction, or give it a larger maxAgeMs.';
@@ -160,7 +161,7 @@ export class Transaction {
 
   /** Gives up the locks and the session. The callback learns from its signal, or from its next statement. */
   doom(why: string, cause: unknown): void {
-    if (this.state.is === 'open') this.#rollBack({ is: 'doomed', why, cause });
+    if (this.state.is === 'open') void this.#rollBack({ is: 'doomed', why, cause });
   }
 
   /** Commits unless something objects. If the callback still runs, its later statements are refused. */
@@ -218,7 +219,7 @@ export class Transaction {
       this.#finish(doubt ? 'unknown' : 'rolled back', doubt ? this.#unknown(doubt, error) : error),
     );
     // Its hooks start a moment after its session is returned.
-    this.lease?.waitFor(finished);
+    this.lease?.home.waitFor(finished);
   }
 
   #rollBack(state: State, reason?: Error): Promise<string | undefined> {

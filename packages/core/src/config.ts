@@ -1,11 +1,13 @@
 import { readFileSync } from 'node:fs';
+import type { ConnectionOptions } from 'mysql2';
 import { z } from 'zod';
-import { printEvent, type TxboundEvent } from '../observe/events.js';
-import type { ConnectionSource, SessionVariables } from '../mysql/connection-options.js';
-import { callback, count, duration, flag, label, limit, oneOf, parseOptions } from '../options.js';
+import { printEvent, type TxboundEvent } from './observe/events.js';
+import { callback, count, duration, flag, label, limit, oneOf, parseOptions } from './options.js';
 
 /** A number, or its text as it comes from the environment. */
 type Numeric = number | string;
+type ConnectionSource = ConnectionOptions | (() => ConnectionOptions | Promise<ConnectionOptions>);
+export type SessionVariables = Readonly<Record<string, string | number | boolean>>;
 
 export interface DatabaseOptions {
   /** `mysql://user:password@host:3306/schema`, with any mysql2 options in the query string. */
