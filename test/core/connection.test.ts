@@ -107,6 +107,16 @@ describe('withConnection', () => {
     expect(await t.ids()).toEqual([1]);
   });
 
+  test('a value that mysql2 refuses is not taken for a hand-written transaction', async () => {
+    const db = t.open({ poolSize: 1 });
+    await withTransaction(() => insert(db, 1));
+    await db.withConnection(async () => {
+      await failure(db.execute('SELECT ?', [undefined]));
+      await withTransaction(() => insert(db, 2));
+    });
+    expect(await t.ids()).toEqual([1, 2]);
+  });
+
   test('is refused inside a transaction, and dead once it has returned', async () => {
     const db = t.open();
     expect(await failure(withTransaction(() => db.withConnection(() => {})))).toMatchObject({ code: 'TX_PROPAGATION' });

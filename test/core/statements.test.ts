@@ -24,7 +24,7 @@ const HARMLESS =
   `SELECT 'COMMIT'; SELECT 1 AS \`drop\`; (SELECT 1) UNION (SELECT 2); WITH a AS (SELECT 1) SELECT * FROM a;
   SHOW TABLES; EXPLAIN SELECT * FROM items; DO 0; UPDATE items SET n = 1; REPLACE INTO items (id) VALUES (2); CHECKSUM TABLE items;
   DELETE FROM items WHERE id = 3; CREATE TEMPORARY TABLE scratch (id INT); DROP TEMPORARY TABLE IF EXISTS scratch;
-  SET @autocommit = 1; SET @a = @@autocommit; SET @a = 'autocommit = 1'; PREPARE s FROM 'COMMIT';
+  SET @autocommit = 1; SET @a = @@autocommit; SET @a = 'autocommit = 1'; SET @a = 'it\\'s, "so"'; PREPARE s FROM 'COMMIT';
   SET @a = (SELECT COUNT(*) FROM items AS transaction)`.split(/;\s+/);
 
 /** The same statement as people and tools write it. */

@@ -43,6 +43,18 @@ class AsText extends Secret {
   }
 }
 
+class Unprintable extends Row {
+  toString() {
+    throw new Error('not loaded');
+  }
+}
+
+class InTokyo extends Date {
+  getHours() {
+    return (this.getUTCHours() + 9) % 24;
+  }
+}
+
 const cyclic = (object) => Object.assign(object, { owner: { members: [object] } });
 
 // Each gives a value, and the way to change it in place.
@@ -70,6 +82,7 @@ const HOLDERS = {
     ['a Uint8Array', () => bytes(new Uint8Array(1)), asValue],
     ['a view into a larger array', () => bytes(new Uint8Array([65, 66, 67, 68]).subarray(1, 3)), asValue],
     ['a Date', date, asValue],
+    ['a Date with a time zone of its own', () => date(new InTokyo(2020, 0, 1)), asValue],
     ['named placeholders', () => field({}), asNamed],
     ['named placeholders in a class instance', () => field(new Row()), asNamed],
     ['named placeholders in a null-prototype object', () => field(Object.create(null)), asNamed],
@@ -79,6 +92,7 @@ const HOLDERS = {
   query: [
     ['a class instance', () => field(new Row()), asRow],
     ['a class instance with no array around it', () => field(new Row()), (row) => [ROW, row]],
+    ['a row whose toString throws', () => field(new Unprintable()), asRow],
     ['a null-prototype row', () => field(Object.create(null)), asRow],
     ['a Map', map, asRow],
     ['a Set', set, asValue],

@@ -81,6 +81,6 @@ test('a detached write that a failing transaction would undo fails the test', as
     await detach(() => insert(db, 2));
     throw new Error('no');
   };
-  const error = await failure(withRollback(() => failure(withTransaction(work)).then(() => visible(db))));
+  const error = await failure(withRollback(() => failure(withTransaction(work))));
   expect(error.code).toBe('TX_ROLLBACK_ONLY');
 });

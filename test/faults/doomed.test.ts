@@ -115,6 +115,29 @@ describe('a rollback that the server warns about', () => {
     expect(hook).not.toHaveBeenCalled();
   });
 
+  test('a procedure does not hide a write to a MyISAM table', async () => {
+    await t.rows('CREATE PROCEDURE write_legacy() INSERT INTO legacy VALUES (1)');
+    const db = t.open();
+    const attempt = withTransaction(async () => {
+      await insert(db, 1);
+      await db.query('CALL write_legacy()');
+      throw boom;
+    });
+    expect(await failure(attempt)).toMatchObject({ code: 'COMMIT_UNKNOWN', cause: boom });
+  });
+
+  test('a temporary table that a function made leaves a plain rollback', async () => {
+    await t.rows('CREATE FUNCTION scratch() RETURNS INT BEGIN CREATE TEMPORARY TABLE scratch (n INT); RETURN 1; END');
+    const db = t.open();
+    const attempt = withTransaction(async () => {
+      await insert(db, 1);
+      await db.query('SELECT scratch()');
+      throw boom;
+    });
+    expect(await failure(attempt)).toBe(boom);
+    expect(await t.ids()).toEqual([]);
+  });
+
   test.each([
     'CREATE TEMPORARY TABLE scratch (id INT)',
     'CREATE TEMPORARY TABLE scratch (id INT); INSERT INTO scratch VALUES (1); DROP TEMPORARY TABLE scratch',

@@ -28,6 +28,7 @@ beforeAll(async () => {
     "CREATE FUNCTION take_lock() RETURNS INT RETURN GET_LOCK('job', 0)",
     'CREATE FUNCTION twice(n INT) RETURNS INT RETURN 2 * n',
     'CREATE FUNCTION add_item(id INT) RETURNS INT BEGIN INSERT INTO items (id) VALUES (id); RETURN 1; END',
+    'CREATE TABLE row_count (n INT)',
     'CREATE PROCEDURE give(OUT n INT) BEGIN INSERT INTO items (id) VALUES (5); SET n = 5; END',
     'CREATE ROLE auditor',
     `GRANT auditor TO ${account()}`,
@@ -104,9 +105,22 @@ describe('a plain statement that only looks like one', () => {
     ['SELECT 7 AS v /* FOUND_ROWS() */ -- @n', ['7']],
     ['SELECT 7 AS v, 1 AS `@n`, 2 AS row_count, 3 AS identity, 4 AS warnings', ['7']],
     ['SELECT @@session.auto_increment_increment AS v', ['1']],
+    ['WITH a (n) AS (SELECT 1), found_rows (n) AS (SELECT 7) SELECT n AS v FROM found_rows', ['7']],
   ])('%s runs', async (sql, expected) => {
     const [rows] = await t.open().query(sql);
     expect(rows.map(({ v }) => String(v))).toEqual(expected);
+  });
+
+  test('an INSERT into a table named row_count runs', async () => {
+    await t.open().query('INSERT INTO `row_count` (n) VALUES (1)');
+    expect(await t.rows('SELECT n FROM row_count')).toEqual([{ n: 1 }]);
+  });
+
+  test("a statement that is queued behind its connection's first may read what that one left", async () => {
+    const connection = await mysql2Pool(t.open()).promise().getConnection();
+    const [, kept] = await Promise.all([connection.query('SET @n = 7'), value(connection, '@n')]);
+    connection.release();
+    expect(kept).toBe(7);
   });
 
   test('SELECT INTO a variable runs', async () => {
@@ -179,6 +193,16 @@ describe.each(HOLDERS)('in %s', (_, hold) => {
     ]);
     const newest = await t.rows('SELECT id FROM serials ORDER BY id DESC LIMIT 2');
     expect(pairs).toEqual(newest.reverse().map(({ id }) => [id, id]));
+  });
+
+  test("the first statement does not see the last borrower's warnings", async () => {
+    const db = t.open({ poolSize: 1 });
+    await hold(db, () => db.query("SELECT CAST('secret' AS SIGNED)"));
+    const seen = await hold(db, () => db.query('SHOW WARNINGS')).then(
+      ([rows]) => rows,
+      ({ code }) => code,
+    );
+    expect([[], 'STATEMENT_REFUSED']).toContainEqual(seen);
   });
 
   test('FOUND_ROWS() is refused until the borrower has run a SELECT', async () => {
@@ -296,6 +320,12 @@ describe('beside a savepoint that fails', () => {
     ]).toContainEqual(await beside(sql));
   });
 
+  test("so it is for a function that has the name of another server's built-in one", async () => {
+    await t.rows('CREATE FUNCTION `nextval`(n INT) RETURNS INT RETURN add_item(n)');
+    const name = /MariaDB/.test(await value(t.judge, 'VERSION()')) ? '`nextval`' : 'nextval';
+    expect(await beside(`SELECT ${name}(2)`)).toEqual(['TX_ROLLBACK_ONLY', []]);
+  });
+
   test.each([
     "SELECT * FROM posts WHERE kind = 'share'",
     "SELECT * FROM posts WHERE kind IN ('for update', 'lock in share mode')",
@@ -303,6 +333,7 @@ describe('beside a savepoint that fails', () => {
     'SELECT `update`, posts.update FROM posts',
     'SELECT kind FROM posts /* FOR UPDATE */ -- for share',
     'SELECT COUNT(*), MAX(LENGTH(kind)) FROM posts',
+    'WITH a (n) AS (SELECT 1), b (n) AS (SELECT 2) SELECT * FROM a, b',
   ])('%s commits', async (sql) => {
     expect(await beside(sql)).toEqual(['committed', [3]]);
   });

@@ -153,3 +153,20 @@ test('a write to a row that changed after the snapshot is retried', async () => 
   expect(errors).toEqual([1020]);
   expect(await t.rows('SELECT n FROM items')).toEqual([{ n: 2 }]);
 });
+
+test("a borrower does not see the last one's value of a sequence", async () => {
+  await t.rows('CREATE SEQUENCE tickets');
+  const db = t.open({ poolSize: 1 });
+  await db.query('SELECT NEXT VALUE FOR tickets');
+  expect((await withTransaction(() => db.query('SELECT LASTVAL(tickets) AS n')))[0]).toEqual([{ n: null }]);
+});
+
+test('LAST_INSERT_ID() follows an INSERT with RETURNING, behind a proxy too', async () => {
+  await t.rows('CREATE TABLE serials (id INT AUTO_INCREMENT PRIMARY KEY)');
+  const db = await t.openWarm({ mode: 'proxy', poolSize: 1 });
+  const [rows] = await withTransaction(async () => {
+    await db.query('INSERT INTO serials VALUES () RETURNING id');
+    return db.query('SELECT LAST_INSERT_ID() AS id');
+  });
+  expect(rows).toEqual(await t.rows('SELECT id FROM serials'));
+});

@@ -56,6 +56,18 @@ test('a plain write whose reply is lost is unknown, and is not resent', async ()
   await expectRecovered(t, db);
 });
 
+test('so is a COMMIT that was written by hand', async () => {
+  const { proxy, db } = await behindProxy();
+  proxy.inject(/COMMIT$/, 'lose-reply');
+  const attempt = db.withConnection(async () => {
+    await db.query('BEGIN');
+    await insert(db, 1);
+    await db.query('COMMIT');
+  });
+  expect((await failure(attempt)).code).toBe('COMMIT_UNKNOWN');
+  expect(await t.ids()).toEqual([1]);
+});
+
 test('a network that goes silent in a statement is given up at the limit', async () => {
   const { proxy, db } = await behindProxy({ poolSize: 1 });
   proxy.inject(/VALUES \(2\)/, 'silence');
@@ -118,6 +130,23 @@ test.each([
   ]);
   expect(results).toMatchObject([[{ id: 3 }], [{ id: 3 }], { affectedRows: 1 }, { affectedRows: 1 }]);
   expect(await t.rows('SELECT n FROM items ORDER BY id')).toEqual([{ n: 1 }, { n: 1 }, { n: 0 }]);
+});
+
+test('in proxy mode, a read with no age limit gets past a silent idle connection', async () => {
+  const { proxy, db } = await behindProxy({ mode: 'proxy', poolSize: 1, acquireTimeoutMs: 5000 });
+  await sleep(800);
+  proxy.silenceAll();
+  expect((await db.withConnection(() => db.query('SELECT 1 AS n')))[0]).toEqual([{ n: 1 }]);
+});
+
+test('a read that is killed on a connection that had been idle does not run again', async () => {
+  const { proxy, db } = await behindProxy({ mode: 'proxy', poolSize: 1 });
+  await sleep(800);
+  const read = failure(db.query('SELECT SLEEP(3)'));
+  await sleep(400);
+  await t.rows(`KILL ${(await t.sessions()).find(({ INFO }) => INFO?.includes('SLEEP')).ID}`);
+  expect((await read).code).toBe('PROTOCOL_CONNECTION_LOST');
+  expect(proxy.commands.filter((text) => text.includes('SLEEP'))).toHaveLength(1);
 });
 
 test('a proxy that hangs up on pipelining is detected, and gets one command at a time', async () => {

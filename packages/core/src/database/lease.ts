@@ -13,6 +13,8 @@ import type { Borrow, Borrower } from '../pool/pool.js';
 import type { Outcome } from '../transaction/lease.js';
 import type { Client, Home, Lease } from './source.js';
 
+const TURNED_AWAY_MS = 100;
+
 /** The side of a source that hands out sessions. */
 export interface Lender {
   /** A reservation's own lease, and what its statements have left open. */
@@ -147,7 +149,7 @@ export class SessionLease implements Lease, Borrower<Session> {
   granted(session: Session, stale: boolean): void {
     const { client, lender } = this;
     const isTransaction = client.kind === 'transaction';
-    const obstacle = isTransaction && lender.manual?.obstacleToTransaction(session);
+    const obstacle = isTransaction && lender.manual?.obstacleToTransaction(session.mode.beginsExplicitly);
     if (obstacle) return this.turnAway(new TxboundError('TX_PROPAGATION', `A transaction cannot begin: ${obstacle}.`));
 
     this.state = 'holding';
@@ -182,9 +184,11 @@ export class SessionLease implements Lease, Borrower<Session> {
     step.state = 'queued';
     this.watch.sent(step, session.wire.backslashEscapes);
     if (this.#sql) return this.#sql.send(step);
-    // A read can run again elsewhere, so it need not wait for a stale session's check.
+    // A read can run again elsewhere, so it need not wait for a stale session's check. Where no ping can go beside it,
+    // only an age limit bounds its wait.
     if (step.statement.has(Effect.Writes)) session.check(Order.Blocks);
-    else if (session.wire.pipelines) session.check(Order.Pipelined);
+    else if (session.wire.pipelines || (this.lender.lease ?? this).client.maxAgeMs === Infinity)
+      session.check(Order.Pipelined);
     this.lender.prepare(session, step);
     session.send(step, this.watch.tag);
   }
@@ -192,8 +196,7 @@ export class SessionLease implements Lease, Borrower<Session> {
   readonly #answered: Reply = (error, command, rows, fields) => {
     const query = command as Query;
     const session = this.session as Session;
-    const mayRunAgain = !query.stream?.started && (query.state === 'queued' || !query.statement.has(Effect.Writes));
-    if (error && mayRunAgain && this.#wasDead(session)) return;
+    if (error && this.#wasDead(session) && this.#mayRunAgain(query, session)) return;
     if (!session.unproven) this.#steps.length = 0;
     this.watch.answered(query, error);
 
@@ -213,6 +216,13 @@ export class SessionLease implements Lease, Borrower<Session> {
   /** Whether a stale session has turned out to be dead, so that the work can move to another. */
   #wasDead(session: Session): boolean {
     return session.unproven && session.wire.lost !== undefined && this.state === 'holding';
+  }
+
+  /** A read with no ping ahead of it was only turned away if it failed at once. Later, somebody may have killed it. */
+  #mayRunAgain({ state, statement, stream }: Query, { wire }: Session): boolean {
+    if (state === 'queued') return true;
+    const neverRan = wire.pipelines || performance.now() - this.#askedAt < TURNED_AWAY_MS + wire.roundTripMs;
+    return neverRan && !statement.has(Effect.Writes) && !stream?.started;
   }
 
   #lost(error: Error): void {

@@ -131,17 +131,19 @@ export class Reservation implements Source, FrameSource, Lender, Client {
 
   enqueue(lease: SessionLease): void {
     if (this.#ending) return lease.turnAway(this.#error('TX_CLOSED', RETURNED, this.#ending.error));
+    this.keepsHistory = true;
     lease.link = this.#waiting.push(lease);
     this.#serve();
   }
 
   takeBack(lease: SessionLease): void {
     if (lease.link) this.#waiting.remove(lease.link);
+    else if (this.lease.inner !== lease) return;
+    else {
+      this.lease.inner = undefined;
+      if (lease.client.kind === 'transaction') this.#hasDiagnostics = false;
+    }
     lease.link = undefined;
-    if (this.lease.inner !== lease) return;
-    this.lease.inner = undefined;
-    this.keepsHistory = true;
-    if (lease.client.kind === 'transaction') this.#hasDiagnostics = false;
     this.#serve();
   }
 

@@ -47,7 +47,7 @@ const ENDS_A_NAME = ['=', ':=', 'NAMES', 'CHARACTER', 'CHARSET', 'ROLE'];
 export function effectsOf(sql: string): number {
   const markers: string[] = [];
   let inAny = READ;
-  let inAll = READS_HISTORY;
+  let inAll: number | undefined;
   for (const backslashEscapes of sql.includes('\\') ? [true, false] : [true]) {
     let effects = READ;
     // Each bit of `skipped` stands for one marker, and a reading may discover more of them.
@@ -59,11 +59,13 @@ export function effectsOf(sql: string): number {
       effects |= keywordEffects(new Lexer(sql, backslashEscapes, runs));
       if (markers.length > MOST_MARKERS) return DDL | ChangesSession;
     }
-    effects |= expressionEffects(new Lexer(sql, backslashEscapes), effects);
-    inAny |= effects;
-    inAll &= effects;
+    const lexer = new Lexer(sql, backslashEscapes);
+    const inExpressions = expressionEffects(lexer, effects);
+    // A server that finds a string with no end runs nothing.
+    inAny |= lexer.unterminated ? effects : effects | inExpressions;
+    if (!lexer.unterminated) inAll = (inAll ?? READS_HISTORY) & (effects | inExpressions);
   }
-  return (inAny & ~READS_HISTORY) | inAll;
+  return (inAny & ~READS_HISTORY) | (inAll ?? 0);
 }
 
 function keywordEffects(lexer: Lexer, keyword = lexer.next()): number {
@@ -93,8 +95,10 @@ function assignments(lexer: Lexer): number {
     if (token === 'ROLE') effects |= OutlivesReset;
     for (let previous = ''; token !== undefined && !ENDS_A_NAME.includes(token); token = lexer.next()) {
       if (token === 'TRANSACTION' && !global) return CONTROL;
-      // A placeholder could be any name, and so could a string, with its escapes.
-      const mayBeAutocommit = previous !== '@' && /^(?:`?autocommit`?$|[?:]$|['"])/i.test(lexer.text);
+      // A placeholder could be any name, and so could MariaDB's `@@session.'name'`, with its escapes.
+      const mayBeAutocommit = /^(?:[`"]?autocommit[`"]?|[?:])$/i.test(lexer.text)
+        ? previous !== '@'
+        : previous === '.' && lexer.kind === 'literal';
       if (mayBeAutocommit) return effects | (global ? DDL : CONTROL);
       previous = token;
     }

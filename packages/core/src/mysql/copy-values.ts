@@ -1,8 +1,9 @@
-import { isAnyArrayBuffer, isDate } from 'node:util/types';
+import { isAnyArrayBuffer, isDataView, isDate, isTypedArray } from 'node:util/types';
 
 type Members = Record<PropertyKey, unknown>;
 type SqlMode = { readonly noBackslashEscapes?: boolean } | undefined;
 
+const DATE_GETTERS = Object.getOwnPropertyNames(Date.prototype).filter((key) => key.startsWith('get')) as 'getTime'[];
 const EXPAND = Symbol.for('sql-escaper.expand');
 
 /** A statement's values as they are now: it may be sent after its caller has reused a row, a batch or a buffer. */
@@ -36,9 +37,10 @@ function copyParameter(value: unknown): unknown {
 function copy(value: unknown, inInstance = false, copies?: Map<object, unknown>): unknown {
   if (typeof value !== 'object' || value === null) return value;
   if (Array.isArray(value)) return value.map((member) => copy(member, inInstance, copies));
-  if (isDate(value)) return new Date(value);
-  if (value instanceof Uint8Array && ArrayBuffer.isView(value)) return Buffer.from(value);
-  if (ArrayBuffer.isView(value) || isAnyArrayBuffer(value)) return structuredClone(value);
+  if (isDate(value)) return copyDate(value);
+  if (Buffer.isBuffer(value)) return Buffer.from(value);
+  if (isTypedArray(value) || isAnyArrayBuffer(value)) return value.slice(0);
+  if (isDataView(value)) return new DataView(value.buffer.slice(value.byteOffset, value.byteOffset + value.byteLength));
   if (value instanceof Set) return new Set(copy([...value], inInstance, copies) as unknown[]);
   if (value instanceof Map) return new Map(copy([...value], inInstance, copies) as [unknown, unknown][]);
   if (Object.prototype.toString.call(value).startsWith('[object Temporal.')) return value;
@@ -56,6 +58,16 @@ function copy(value: unknown, inInstance = false, copies?: Map<object, unknown>)
   return twin;
 }
 
+/** A subclass may have a time zone of its own behind its getters. */
+function copyDate(date: Date): Date {
+  const twin = new Date(date);
+  for (const key of Object.getPrototypeOf(date) === Date.prototype ? [] : DATE_GETTERS) {
+    const part = date[key]();
+    hide(twin, key, () => part);
+  }
+  return twin;
+}
+
 /** These methods may read private fields, which only `original` has. */
 function fixText(twin: Members, original: Members): void {
   const { toSqlString, toString, toJSON } = original;
@@ -65,8 +77,12 @@ function fixText(twin: Members, original: Members): void {
     hide(twin, 'toSqlString', (mode: SqlMode) => (mode?.noBackslashEscapes ? literal : usual));
   }
   if (Symbol.toPrimitive in original || (typeof toString === 'function' && toString !== Object.prototype.toString)) {
-    const text = String(original);
-    hide(twin, Symbol.toPrimitive, () => text);
+    try {
+      const text = String(original);
+      hide(twin, Symbol.toPrimitive, () => text);
+    } catch {
+      // A row needs no text. If mysql2 asks for it after all, it gets the error.
+    }
   }
   if (typeof toJSON === 'function') hide(twin, 'toJSON', toJSON.bind(original));
 }

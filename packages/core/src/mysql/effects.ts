@@ -17,7 +17,7 @@ export const Effect = {
   OutlivesReset: 1 << 7,
   /** Shares the wire with nothing: it can change how later text is parsed, or makes the server ask for a file. */
   Alone: 1 << 8,
-  /** Names `LAST_INSERT_ID`, to read or to set it. */
+  /** Reads the insert id, or can set it without its reply saying so. */
   UsesInsertId: 1 << 9,
   ReadsInsertId: 1 << 10,
   /** Reads the row count or the warnings of the statement before it. */
@@ -25,6 +25,8 @@ export const Effect = {
   ReadsFoundRows: 1 << 12,
   /** Reads a user variable that it does not assign, or a sequence's last value. */
   ReadsVariable: 1 << 13,
+  /** On MariaDB, leaves a sequence's last value in its session. */
+  AdvancesSequence: 1 << 14,
 } as const;
 
 /** The ways in which an answer can depend on the session's earlier statements. */

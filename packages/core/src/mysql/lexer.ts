@@ -11,6 +11,8 @@ export class Lexer {
   kind: TokenKind | undefined;
   /** Whether space or a comment came before the current token. */
   spaced = false;
+  /** Whether the text has ended inside quotes. */
+  unterminated = false;
 
   #start = 0;
   #end = 0;
@@ -78,6 +80,7 @@ export class Lexer {
       else if (sql[at + 1] === quote) at = sql.indexOf(quote, at + 2);
       else break;
     }
+    this.unterminated = at === -1;
     this.#end = at === -1 ? sql.length : at + 1;
     return kind;
   }

@@ -1,6 +1,5 @@
 import { Status, type Query } from './command.js';
 import { failedAfterParsing } from './server-errors.js';
-import type { Session } from './session.js';
 
 const KEEP_THE_TRANSACTION = ['SAVEPOINT', 'RELEASE', 'SET'];
 
@@ -9,10 +8,12 @@ export class ManualControl {
   /** The reset at its end would roll these back. False in doubt: an error would invite a second run. */
   hasUncommittedWrites = false;
   #hasTableLocks = false;
+  #status: number = Status.Autocommit;
 
   note({ statement, status = 0 }: Query, error: Error | undefined, result: unknown): void {
     // An error has no flags. DDL commits before it runs, so it has done that unless it could not be parsed.
     if (error) return void (this.hasUncommittedWrites &&= !(statement.isDdl && failedAfterParsing(error)));
+    this.#status = status;
     const control = statement.endsTransaction ? statement.operation : undefined;
     // The flag stays up when one transaction gives way to the next, as at BEGIN, LOCK TABLES or AND CHAIN.
     const ended = !(status & Status.InTransaction) || (control && !KEEP_THE_TRANSACTION.includes(control));
@@ -24,12 +25,12 @@ export class ManualControl {
     else if (control === 'UNLOCK' || control === 'BEGIN' || control === 'START') this.#hasTableLocks = false;
   }
 
-  /** Why the library cannot begin a transaction on `session`, if it cannot, and what to do. */
-  obstacleToTransaction({ wire, mode }: Session): string | undefined {
-    if (wire.status & Status.InTransaction || (mode.autocommits && !(wire.status & Status.Autocommit))) {
+  /** Why the library cannot begin a transaction here, if it cannot, and what to do. */
+  obstacleToTransaction(beginsExplicitly: boolean): string | undefined {
+    if ((this.#status & (Status.InTransaction | Status.Autocommit)) !== Status.Autocommit) {
       return 'one that was started by hand, or by autocommit = 0, is open on the pinned connection. End that first';
     }
-    return this.#hasTableLocks && mode.beginsExplicitly
+    return this.#hasTableLocks && beginsExplicitly
       ? "in proxy mode its START TRANSACTION would release the pinned connection's table locks. Unlock them first"
       : undefined;
   }

@@ -156,8 +156,8 @@ const AUTOCOMMIT_IGNORED =
  */
 export class ProxyMode extends Mode {
   readonly beginsExplicitly = true;
-  /** The insert ids that this borrower was told of. */
-  #ownIds: (number | string)[] = [];
+  /** The insert ids that this borrower was told of. Undefined until it writes. */
+  #ownIds: (number | string)[] | undefined;
 
   suits(): boolean {
     return true;
@@ -165,7 +165,7 @@ export class ProxyMode extends Mode {
 
   override lend(keepsState: boolean): void {
     super.lend(keepsState && this.used);
-    this.#ownIds = [];
+    this.#ownIds = undefined;
   }
 
   begin(tag: Tag, wanted: Characteristics, _order: number, reply: Reply): void {
@@ -185,15 +185,17 @@ export class ProxyMode extends Mode {
     const ids = this.#ownIds;
     if (this.forgetting && statement.has(Effect.UsesInsertId | Effect.RunsProcedure)) {
       // Clearing it would also clear the diagnostics.
-      if (statement.has(Effect.ReadsDiagnostics)) return ids.length > 0;
+      if (statement.has(Effect.ReadsDiagnostics)) return ids !== undefined;
       this.forgetting = false;
-      const sql = (): string => `DO LAST_INSERT_ID(LAST_INSERT_ID() * (LAST_INSERT_ID() IN (${[0, ...ids].join()})))`;
+      const sql = (): string =>
+        `DO LAST_INSERT_ID(LAST_INSERT_ID() * (LAST_INSERT_ID() IN (${[0, ...(ids ?? [])].join()})))`;
       this.wire.send(sql, Order.Alone, (error) => error && this.wire.destroy(error));
     }
+    if (statement.has(Effect.Writes)) this.#ownIds ??= [];
     return super.admit(statement);
   }
 
   override noteInsertId(id: number | string): void {
-    this.#ownIds.push(id);
+    this.#ownIds?.push(id);
   }
 }

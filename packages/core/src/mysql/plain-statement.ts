@@ -14,7 +14,8 @@ export function judgePlain(
   reserved: boolean,
 ): Error | undefined {
   const { statement, state, status = 0 } = query;
-  if (!statement.has(Effect.Writes)) return error;
+  const mayCommit = statement.has(Effect.Writes) || (statement.endsTransaction && statement.operation !== 'ROLLBACK');
+  if (!mayCommit) return error;
   const committed = (status & (Status.Autocommit | Status.InTransaction)) === Status.Autocommit;
   if (state !== 'cut' && (error || reserved || committed)) return error;
   if (!error) session.condemn();

@@ -37,7 +37,8 @@ export class Session implements WireListener {
   /** `suspect`: a function or a failed write may have changed it without the server saying so yet. */
   #state: 'clean' | 'suspect' | 'changed' | 'spent' = 'clean';
   #tellBorrower: ((error: Error) => void) | undefined;
-  #hasSelected = false;
+  /** What the borrower has run so far. */
+  #history: 'nothing' | 'statements' | 'a select' = 'nothing';
   /** While a check or a refresh is under way, there is nothing to kill. */
   #checkLimit: Deadline | undefined;
   #refreshing = false;
@@ -78,7 +79,7 @@ export class Session implements WireListener {
   lend(stale: boolean, keepsState: boolean, onLost: (error: Error) => void): void {
     this.unproven ||= stale;
     this.#tellBorrower = onLost;
-    this.#hasSelected = false;
+    this.#history = 'nothing';
     this.mode.lend(keepsState);
   }
 
@@ -96,13 +97,18 @@ export class Session implements WireListener {
   /** Queues a statement of the user's, or refuses it if its answer would be an earlier borrower's. */
   send(query: Query, tag: Tag | undefined): void {
     const { statement } = query;
-    if ((statement.has(Effect.ReadsFoundRows) && !this.#hasSelected) || !this.mode.admit(statement)) {
+    // A direct session's first SET clears the diagnostics.
+    const inherits = statement.has(Effect.ReadsFoundRows)
+      ? this.#history !== 'a select'
+      : statement.has(Effect.ReadsDiagnostics) && this.#history === 'nothing' && this.mode.beginsExplicitly;
+    if (inherits || !this.mode.admit(statement)) {
       const message = `This ${statement.operation} statement reads what an earlier statement left, and none of its caller's has left that on this connection, so it was not sent.`;
       return query.reply?.(new TxboundError('STATEMENT_REFUSED', message), query);
     }
-    this.#hasSelected ||= statement.mayReturnRows;
+    if (this.#history !== 'a select') this.#history = statement.mayReturnRows ? 'a select' : 'statements';
     if (statement.has(Effect.OutlivesReset)) this.#state = 'spent';
-    else if (statement.has(Effect.ChangesSession)) this.#noteChange();
+    else if (statement.has(Effect.ChangesSession | (this.facts.mariadb ? Effect.AdvancesSequence : 0)))
+      this.#noteChange();
     // A comment would make every execute() a new prepared statement.
     if (tag && query.via !== 'execute') query.comment = tagComment(tag);
     this.wire.push(query);
@@ -169,6 +175,10 @@ export class Session implements WireListener {
     };
     if (sql === 'ROLLBACK') this.end(sql, reply);
     else wire.send(sql, Order.Alone, reply);
+  }
+
+  async firstWarning(): Promise<number> {
+    return Number((await asking(this.wire, ANSWER_MS)('SHOW WARNINGS', 'query', Order.Alone).catch(() => []))[1]);
   }
 
   async refresh(): Promise<void> {

@@ -9,6 +9,7 @@ import type { Tag } from './tag.js';
 
 /** How much longer a COMMIT that is already on the wire gets, once its transaction is out of time. */
 const COMMIT_GRACE_MS = 500;
+const INCOMPLETE_ROLLBACK = 1196;
 
 /**
  * With both checks off, MariaDB loads empty tables in bulk. A duplicate key then undoes the transaction's earlier
@@ -35,7 +36,6 @@ export class SqlTransaction {
   /** Why some of the work may have committed. */
   #doubt: string | undefined;
   #checksInDoubt: boolean;
-  #mayHaveTemporaryTables: boolean;
   #commit: Command | undefined;
   #commitLimit: Deadline | undefined;
 
@@ -45,7 +45,6 @@ export class SqlTransaction {
     private readonly onFailure: (why: string, error: Error) => void,
   ) {
     this.#checksInDoubt = session.changed || session.facts.skipsChecks === true;
-    this.#mayHaveTemporaryTables = session.changed;
   }
 
   get inDoubt(): boolean {
@@ -77,7 +76,6 @@ export class SqlTransaction {
     if (isCall) this.#sendOwn('SAVEPOINT txbound_call', Order.Waits);
     if (isCall) this.#procedures.push({ call: query });
     this.#checksInDoubt ||= statement.changesSession;
-    this.#mayHaveTemporaryTables ||= statement.changesSession && statement.has(Effect.Writes);
     this.session.send(query, this.#tag);
   }
 
@@ -137,9 +135,11 @@ export class SqlTransaction {
     this.session.recall(reason, 'ROLLBACK', (result) => {
       this.session.askedForReadOnly = false;
       if (this.#procedures.some(isUnchecked)) this.#doubt ??= PROCEDURE;
-      // The server's only other warnings here are about temporary tables.
-      if (result?.warningStatus && !this.#mayHaveTemporaryTables) this.#doubt ??= NOT_TRANSACTIONAL;
-      done(this.#doubt);
+      if (this.#doubt || !result?.warningStatus) return done(this.#doubt);
+      // Other warnings are about temporary tables.
+      void this.session
+        .firstWarning()
+        .then((code) => done(code === INCOMPLETE_ROLLBACK ? NOT_TRANSACTIONAL : undefined));
     });
   }
 

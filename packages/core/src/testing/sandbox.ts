@@ -61,6 +61,7 @@ class SavepointLease implements Lease {
   lastTurn: Promise<void> | undefined;
 
   readonly #real: Lease;
+  readonly #depth: number;
   /** Resolves at its turn. Undefined from then on, and for a plain statement, which never waits. */
   #turn: Promise<void> | undefined;
   #endTurn: (() => void) | undefined;
@@ -77,11 +78,12 @@ class SavepointLease implements Lease {
     private readonly above: SavepointLease | undefined,
   ) {
     this.#real = leaseOf(stage.enclosing.transaction, home);
+    this.#depth = above ? above.#depth + 1 : 0;
     this.watch = new Watch(home.observer, client, client.frame.request, this);
     if (client.kind !== 'transaction') return;
     const line = above ?? stage;
     // A hook does not wait for itself.
-    this.#turn = Promise.all([line.lastTurn, !client.frame.awaited && stage.headStart]).then(() => {
+    this.#turn = this.lastTurn = Promise.all([line.lastTurn, !client.frame.awaited && stage.headStart]).then(() => {
       this.#turn = undefined;
       for (const step of this.#waiting.splice(0)) this.#run(step);
     });
@@ -136,8 +138,9 @@ class SavepointLease implements Lease {
     return this.stage.enclosing.transaction.writes - this.#writes;
   }
 
+  /** Siblings take turns, so they can share their names, which keeps the server's list short. */
   #qualified(name: string): string {
-    return `\`${this.client.id} ${name}\``;
+    return `test${this.#depth}_${name}`;
   }
 
   #run(step: Query | (() => void)): void {

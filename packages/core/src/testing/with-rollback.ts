@@ -28,7 +28,7 @@ export async function withRollback<T>(fn: () => T | PromiseLike<T>): Promise<T> 
     await enclosing.run(async () => {
       result = await promiseIn(freshFrame(request, new Sandbox(stage)), fn);
       await within(HOOK_GRACE_MS, hooksFinished(), () => undefined);
-      throw lazyObjection(result, plan.name) ?? finished;
+      throw enclosing.refusal() ?? lazyObjection(result, plan.name) ?? finished;
     });
   } catch (error) {
     if (error !== finished) throw error;
