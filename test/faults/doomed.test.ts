@@ -115,6 +115,15 @@ describe('a rollback that the server warns about', () => {
     expect(hook).not.toHaveBeenCalled();
   });
 
+  test('the outcome is also unknown if the warning cannot be read', async () => {
+    const proxy = await t.proxy();
+    const db = t.open({ url: proxy.url });
+    proxy.inject(/SHOW WARNINGS/, 'cut');
+    const attempt = withTransaction(() => db.query('INSERT INTO legacy VALUES (1)').then(() => Promise.reject(boom)));
+    expect(await failure(attempt)).toMatchObject({ code: 'COMMIT_UNKNOWN', cause: boom });
+    expect(await t.rows('SELECT id FROM legacy')).toEqual([{ id: 1 }]);
+  });
+
   test('a procedure does not hide a write to a MyISAM table', async () => {
     await t.rows('CREATE PROCEDURE write_legacy() INSERT INTO legacy VALUES (1)');
     const db = t.open();

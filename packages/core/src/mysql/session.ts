@@ -178,7 +178,7 @@ export class Session implements WireListener {
   }
 
   async firstWarning(): Promise<number> {
-    return Number((await asking(this.wire, ANSWER_MS)('SHOW WARNINGS', 'query', Order.Alone).catch(() => []))[1]);
+    return Number((await asking(this.wire, ANSWER_MS)('SHOW WARNINGS', 'query', Order.Alone))[1]);
   }
 
   async refresh(): Promise<void> {

@@ -137,9 +137,10 @@ export class SqlTransaction {
       if (this.#procedures.some(isUnchecked)) this.#doubt ??= PROCEDURE;
       if (this.#doubt || !result?.warningStatus) return done(this.#doubt);
       // Other warnings are about temporary tables.
-      void this.session
-        .firstWarning()
-        .then((code) => done(code === INCOMPLETE_ROLLBACK ? NOT_TRANSACTIONAL : undefined));
+      this.session.firstWarning().then(
+        (code) => done(code === INCOMPLETE_ROLLBACK ? NOT_TRANSACTIONAL : undefined),
+        () => done(UNREAD_WARNING),
+      );
     });
   }
 
@@ -188,6 +189,7 @@ function refused(why: string): TxboundError {
 
 const PROCEDURE = 'a procedure ended it (by COMMIT, ROLLBACK, DDL or a deadlock), or was cut off and may have';
 const NOT_TRANSACTIONAL = 'it wrote to a table that cannot roll back, such as a MyISAM one, and those writes stay';
+const UNREAD_WARNING = 'the server warned about its rollback, and the warning could not be read';
 const HIDDEN_DIAGNOSTICS =
   'the savepoint that guards a procedure would hide the row count or warnings that it reads. Pass them as values';
 const CHECKS_OFF =
