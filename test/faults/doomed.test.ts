@@ -89,7 +89,11 @@ test('a savepoint that fails leaves the signal alone', async () => {
 });
 
 describe('a rollback that the server warns about', () => {
-  beforeAll(() => t.rows('CREATE TABLE legacy (id INT) ENGINE = MyISAM'));
+  beforeAll(async () => {
+    await t.rows('CREATE TABLE legacy (id INT) ENGINE = MyISAM');
+    await t.rows(`CREATE FUNCTION make_scratch() RETURNS INT
+      BEGIN CREATE TEMPORARY TABLE scratch (n INT); RETURN 1; END`);
+  });
   beforeEach(() => t.rows('DELETE FROM legacy'));
 
   test.each([
@@ -135,21 +139,10 @@ describe('a rollback that the server warns about', () => {
     expect(await failure(attempt)).toMatchObject({ code: 'COMMIT_UNKNOWN', cause: boom });
   });
 
-  test('a temporary table that a function made leaves a plain rollback', async () => {
-    await t.rows('CREATE FUNCTION scratch() RETURNS INT BEGIN CREATE TEMPORARY TABLE scratch (n INT); RETURN 1; END');
-    const db = t.open();
-    const attempt = withTransaction(async () => {
-      await insert(db, 1);
-      await db.query('SELECT scratch()');
-      throw boom;
-    });
-    expect(await failure(attempt)).toBe(boom);
-    expect(await t.ids()).toEqual([]);
-  });
-
   test.each([
     'CREATE TEMPORARY TABLE scratch (id INT)',
     'CREATE TEMPORARY TABLE scratch (id INT); INSERT INTO scratch VALUES (1); DROP TEMPORARY TABLE scratch',
+    'SELECT make_scratch()',
     'SELECT id FROM legacy',
     "DO CAST('not a number' AS SIGNED)",
   ])("after %s, the callback's error is kept", async (script) => {

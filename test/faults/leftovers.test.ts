@@ -222,6 +222,11 @@ describe('the next borrower does not have', () => {
   const plain = (db, sql) => db.query(sql);
   const inTransaction = (db, sql) => withTransaction(() => db.query(sql));
   const inConnection = (db, sql) => db.withConnection(() => db.query(sql));
+  const BORROWERS = [
+    ['a plain statement', plain],
+    ['a transaction', inTransaction],
+    ['withConnection', inConnection],
+  ];
   const CALLS = [
     ['a plain statement', 'SELECT f()', plain],
     ['a transaction', 'SELECT f()', inTransaction],
@@ -251,21 +256,13 @@ describe('the next borrower does not have', () => {
     await eventually(() => value(t.judge, "IS_FREE_LOCK('job')")).toBe(1);
   });
 
-  test.each([
-    ['a plain statement', plain],
-    ['a transaction', inTransaction],
-    ['withConnection', inConnection],
-  ])('a variable that a trigger set in an INSERT that then failed, in %s', async (_, run) => {
+  test.each(BORROWERS)('a variable that a trigger set in an INSERT that then failed, in %s', async (_, run) => {
     const db = t.open({ poolSize: 1 });
     expect((await failure(run(db, 'INSERT INTO audited VALUES (1)'))).errno).toBe(1062);
     expect(await next(db, '@tenant')).toBeNull();
   });
 
-  test.each([
-    ['a plain statement', plain],
-    ['a transaction', inTransaction],
-    ['withConnection', inConnection],
-  ])('a role that a procedure set in %s', async (_, run) => {
+  test.each(BORROWERS)('a role that a procedure set in %s', async (_, run) => {
     const db = t.open({ poolSize: 1 });
     const before = await next(db, 'CURRENT_ROLE()');
     await run(db, 'CALL become_auditor()');

@@ -72,9 +72,11 @@ export class SqlTransaction {
       this.#checkProcedure();
       if (this.#checksInDoubt && this.session.facts.mariadb && statement.has(Effect.Writes)) this.#requireChecks();
     }
-    // The savepoint waits for earlier replies: behind an unseen deadlock, the procedure could commit half the work.
-    if (isCall) this.#sendOwn('SAVEPOINT txbound_call', Order.Waits);
-    if (isCall) this.#procedures.push({ call: query });
+    if (isCall) {
+      // The savepoint waits for earlier replies: behind an unseen deadlock, the procedure could commit half the work.
+      this.#sendOwn('SAVEPOINT txbound_call', Order.Waits);
+      this.#procedures.push({ call: query });
+    }
     this.#checksInDoubt ||= statement.changesSession;
     this.session.send(query, this.#tag);
   }
