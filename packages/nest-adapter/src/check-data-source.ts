@@ -13,6 +13,6 @@ export function checkDataSource(provider: unknown): void {
   if (options.driver && Symbol.for('txbound.driver') in options.driver) return;
   new Logger('txbound').warn(
     'A TypeORM data source has a pool of its own, so its queries autocommit inside @Transactional() methods. To make ' +
-      'them join, give it `driver: typeormDriver(db)` from txbound/orm.',
+      'them join, give it `driver: typeormDriver(db)` from txbound/typeorm.',
   );
 }

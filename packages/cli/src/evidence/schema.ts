@@ -118,6 +118,7 @@ const holder = z.object({
   statementCount: amount,
   lastStatement: text.optional(),
   awaiting: text,
+  awaitingAt: text.optional(),
 });
 
 /** The part of `db.snapshot()` that the command uses. */

@@ -1,4 +1,4 @@
-import type { Session, Tag, Transaction } from '../evidence/schema.js';
+import type { Holder, Session, Tag, Transaction } from '../evidence/schema.js';
 import { groupsOf, present } from '../lists.js';
 import { count, listed, milliseconds, seconds } from '../words.js';
 import { withinDeclaredLimit, type Suspect } from './scene.js';
@@ -14,9 +14,13 @@ export function describeSession(session: Suspect): string[] {
   return present([
     `Thread ${id} has been ${present([`${doing} for ${seconds(timeS)}`, stake]).join(', ')}.`,
     statement && `${activity === 'asleep' ? 'Last statement' : 'Statement'}: ${statement}`,
-    holder && holder.awaiting !== 'MySQL' && `It is waiting on ${holder.awaiting}.`,
+    holder && holder.awaiting !== 'MySQL' && `It is waiting on ${awaited(holder)}.`,
     tag && describeLimit(tag, withinDeclaredLimit(session)),
   ]);
+}
+
+export function awaited({ awaiting, awaitingAt }: Holder): string {
+  return awaitingAt ? `${awaiting}, called at ${awaitingAt}` : awaiting;
 }
 
 export function describeTransaction({ ageS, rowsModified, rowsLocked }: Transaction): string {

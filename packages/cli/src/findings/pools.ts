@@ -1,7 +1,7 @@
 import type { Holder, Snapshot } from '../evidence/schema.js';
 import { groupsOf, largestFirst, most, present, sum } from '../lists.js';
 import { count, listed, milliseconds, number } from '../words.js';
-import { describeLimit } from './describe.js';
+import { awaited, describeLimit } from './describe.js';
 import { criticalIf, MANY_CONNECTIONS, type Finding } from './finding.js';
 import { ownerInApp } from './owner.js';
 import { isWorking, seesAllSessions, withinLimit, type Scene } from './scene.js';
@@ -116,7 +116,7 @@ function idlesTowardsLimit(holder: Holder): boolean {
 }
 
 function awaitedBy(holders: readonly Holder[]): string {
-  return listed([...new Set(holders.map(({ awaiting }) => awaiting))]);
+  return listed([...new Set(holders.map(awaited))]);
 }
 
 function runsNoSql({ awaiting }: Holder): boolean {

@@ -1,13 +1,14 @@
 import { currentFrame, ownFrame, runIn, type Frame } from '../context/frame.js';
 import type { TxboundError } from '../errors.js';
 import { CallSite, type Entry } from '../observe/call-site.js';
+import type { TxboundEvent } from '../observe/events.js';
 import type { TransactionInfo } from '../transaction/info.js';
 import { parseTransactionOptions, type TransactionOptions } from '../transaction/options.js';
-import { enterScope, openTransactions } from '../transaction/propagation.js';
+import { enclosingTransactions, enterScope, openTransactions } from '../transaction/propagation.js';
 
 export interface Transaction {
   readonly info: TransactionInfo;
-  readonly plan: { readonly options: TransactionOptions };
+  readonly plan: { readonly options: TransactionOptions; readonly callSite: { toString(): string } };
   readonly state: { readonly is: 'open' | 'doomed' | 'committing' | 'committed' | 'failed'; readonly error?: unknown };
   readonly root: Scope;
   /** Its writes and locking reads so far. */
@@ -16,6 +17,9 @@ export interface Transaction {
   readonly lease: { readonly lastStream?: { readonly readable: boolean } | undefined } | undefined;
   /** Rolls back, and rejects the caller with `error` at once. */
   interrupt(error: Error): void;
+  /** Treats the hooks from `index` on as those of a savepoint that has rolled back. */
+  undoHooks(index: number): void;
+  report(event: TxboundEvent): void;
   /** Commits while the callback still runs. Its later statements are refused. */
   commitNow(): void;
 }
@@ -23,12 +27,20 @@ export interface Transaction {
 /** A transaction's outermost scope, or a savepoint in it. */
 export interface Scope {
   readonly transaction: Transaction;
+  /** The scope that takes this one's work: itself, until it has succeeded and become part of its parent. */
+  readonly owner: Scope;
+  /** Undefined for the outermost. */
+  readonly parent: Scope | undefined;
   /** Whether a statement or an inner scope is running. */
   readonly busy: boolean;
   /** Whether a savepoint rollback has removed its work. */
   readonly undone: boolean;
   /** Why it takes no more work, if it does not. */
   refusal(): TxboundError | undefined;
+  /** Whether `scope` is this one, or lies inside it. */
+  contains(scope: Scope | undefined): boolean;
+  /** Calls `listener` when the scope ends, before its caller hears. It must not throw. */
+  onEnd(listener: (kept: boolean) => void): void;
   /** Leaves rollback as the only way out. */
   doom(why: string, cause: unknown): void;
   /** The scope cannot succeed until `work` has. */
@@ -57,6 +69,16 @@ export class Context {
   /** The running transactions that wait for this code, innermost first. */
   get transactions(): Transaction[] {
     return openTransactions(this.frame);
+  }
+
+  /** `transactions`, and those of the data layers whose callbacks this code is inside of. */
+  get enclosing(): Transaction[] {
+    return enclosingTransactions(this.frame);
+  }
+
+  /** The same object for all code that is inside of the same things. */
+  get key(): object {
+    return this.frame;
   }
 
   run<T>(fn: () => T): T {

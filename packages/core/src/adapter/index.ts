@@ -11,7 +11,17 @@ export { describeSql, type Statement } from '../mysql/statement.js';
 export { isTransactional } from '../transaction/decorator.js';
 export { boundary, currentContext, type Boundary, type Context, type Scope, type Transaction } from './context.js';
 export { httpAnswerFor, requestIdOf, type HttpAnswer } from './http.js';
-export { attach, type Attachment, type ManualTransaction, type ReservedSession, type Settings } from './attachment.js';
+export {
+  attach,
+  type Attachment,
+  type ManualTransaction,
+  type ReservedSession,
+  type SessionListener,
+  type Settings,
+  type TakenSession,
+} from './attachment.js';
+export type { StandInScope } from './library-call.js';
+export type { Sent } from '../database/routing.js';
 
 /** Checks an adapter's options, with the same `INVALID_CONFIG` errors as txbound's own. */
 export const check = { options: parseOptions, function: requireFunction, invalid, label, duration, callback };

@@ -7,6 +7,8 @@ export interface Request {
   readonly signal?: AbortSignal | undefined;
   /** What `perTransaction` has made for this request. */
   locals?: Map<object, unknown> | undefined;
+  /** The transactions that it has begun by hand. No context shows which of its code they wait for. */
+  byHand?: Set<FrameScope> | undefined;
 }
 
 /** `transaction/` declares the members, so that this folder depends on no other. */
@@ -20,6 +22,13 @@ export interface FrameSource {
   hookStarted?(finished: Promise<void>): void;
 }
 
+/** A call of a data layer's own transaction method. Statements join that transaction by its handle, not by context. */
+export interface FrameCall {
+  readonly outer: FrameCall | undefined;
+  /** The transaction that the call has begun, if it has. */
+  readonly scope: FrameScope | undefined;
+}
+
 /** What the running code is inside of. Frames never change: entering anything makes a new one. */
 export interface Frame {
   readonly request: Request | undefined;
@@ -27,6 +36,7 @@ export interface Frame {
   readonly scope: FrameScope | undefined;
   /** The frame whose transaction waits for this one, beneath `requires-new` or `not-supported`. */
   readonly suspended: Frame | undefined;
+  readonly call: FrameCall | undefined;
   /** Lends sessions in place of the pool, inside `withConnection` or `withRollback`. */
   readonly source: FrameSource | undefined;
   /** A hook or a retry may use a database that is closing, since `close()` waits for it. */
@@ -39,7 +49,7 @@ const COPY = Symbol('txbound');
 
 /** A frame outside every scope. */
 export function freshFrame(request?: Request, source?: FrameSource, awaited = false): Frame {
-  return { request, scope: undefined, suspended: undefined, source, awaited, copy: COPY };
+  return { request, scope: undefined, suspended: undefined, call: undefined, source, awaited, copy: COPY };
 }
 
 /** A frame for work that outlives its request: it keeps the request's names, and not its signal. */

@@ -10,6 +10,7 @@ import type { Snapshot } from '../observe/snapshot.js';
 import { duration, label, limit, parseOptions, requireFunction } from '../options.js';
 import { UNNAMED } from '../text.js';
 import { parseConfig, type DatabaseOptions } from '../config.js';
+import type { Origin } from './plain-client.js';
 import { PoolSource } from './pool-source.js';
 import { Reservation } from './reservation.js';
 import { submit, type StatementOptions } from './routing.js';
@@ -72,18 +73,18 @@ export class Database {
   }
 
   query<T extends QueryResult>(sql: string | StatementOptions, values?: QueryValues): Promise<[T, FieldPacket[]]> {
-    return submit(this.#home, 'query', sql, values, Database.prototype.query) as Promise<[T, FieldPacket[]]>;
+    return submit(this.#home, 'query', sql, values, QUERY).result as Promise<[T, FieldPacket[]]>;
   }
 
   /** Like `query`, as a prepared statement. */
   execute<T extends QueryResult>(sql: string | StatementOptions, values?: ExecuteValues): Promise<[T, FieldPacket[]]> {
-    return submit(this.#home, 'execute', sql, values, Database.prototype.execute) as Promise<[T, FieldPacket[]]>;
+    return submit(this.#home, 'execute', sql, values, EXECUTE).result as Promise<[T, FieldPacket[]]>;
   }
 
   /** The rows of a query as they arrive. Outside a transaction, the age limit applies between rows. */
   stream<Row = RowDataPacket>(sql: string | StreamOptions, values?: QueryValues): Rows<Row> {
     const rows = new RowStream(typeof sql === 'object' ? sql?.highWaterMark : undefined);
-    submit(this.#home, rows, sql, values, Database.prototype.stream).then(() => rows.finish(), rows.finish.bind(rows));
+    submit(this.#home, rows, sql, values, STREAM).result.then(() => rows.finish(), rows.finish.bind(rows));
     return rows;
   }
 
@@ -106,7 +107,7 @@ export class Database {
     const source = sourceFor(this.#home, frame);
     if (source instanceof Reservation ? source.open : source.keepsSession) return promiseIn(frame, fn);
     const callSite = new CallSite(Database.prototype.withConnection);
-    return new Reservation(this.#home, frame, name, maxAgeMs, callSite, false).run(fn);
+    return new Reservation(this.#home, frame, name, maxAgeMs, callSite).run(fn);
   }
 
   /** Who holds the connections, who waits, and where the time has gone. It needs no connection. */
@@ -124,3 +125,9 @@ export class Database {
     return this.close();
   }
 }
+
+/** Two stack frames are enough here, because the SQL text identifies the caller. */
+const originAt = (entry: Origin['entry']): Origin => ({ entry, depth: 2 });
+const QUERY = originAt(Database.prototype.query);
+const EXECUTE = originAt(Database.prototype.execute);
+const STREAM = originAt(Database.prototype.stream);

@@ -21,7 +21,7 @@ export interface Lender {
   readonly lease?: SessionLease;
   readonly manual?: ManualControl;
   /** Calls `granted` or `turnAway`, perhaps at once. It is called again if the session was dead. */
-  enqueue(lease: SessionLease, since: number): void;
+  enqueue(lease: SessionLease, since: number, from?: SessionLease): void;
   /** Takes back the session, or the place in the queue. */
   takeBack(lease: SessionLease): void;
   /** Sets the session up for a plain statement. */
@@ -35,8 +35,12 @@ export class SessionLease implements Lease, Borrower<Session> {
   session: Session | undefined;
   threadId: number | undefined;
   lastStream: RowStream | undefined;
+  /** Those of all its statements so far. */
+  effects = 0;
   /** For a reservation, the lease that has its session now. */
   inner: SessionLease | undefined;
+  /** The lease that gets its session next, as it is, in place of the pool. */
+  heir: SessionLease | undefined;
   readonly watch: Watch;
   /** Its lender's records of it. */
   borrow: Borrow<Session> | undefined;
@@ -70,14 +74,16 @@ export class SessionLease implements Lease, Borrower<Session> {
     return inFlight.length > 0 ? 'MySQL' : 'application code';
   }
 
-  request(): void {
+  /** With `from`, it takes over the session of that lease, which has ended. */
+  request(from?: SessionLease): void {
     this.state = 'waiting';
     this.watch.waiting((this.#askedAt ||= performance.now()));
-    this.lender.enqueue(this, this.#askedAt);
+    this.lender.enqueue(this, this.#askedAt, from);
   }
 
   send(query: Query): void {
     query.reply = this.#answered;
+    this.effects |= query.statement.effects;
     this.lastStream = query.stream ?? this.lastStream;
     if (this.state === 'new') this.request();
     if (this.#endedBy) query.settle(this.#endedBy);
@@ -128,6 +134,10 @@ export class SessionLease implements Lease, Borrower<Session> {
 
   withdraw(reason: Error): void {
     if (this.state === 'waiting') this.turnAway(reason);
+  }
+
+  kill(reason: Error): void {
+    if (this.state === 'ending') this.session?.wire.destroy(reason);
   }
 
   /** Gives back the session, or the place in the queue. Statements that still wait for one fail with `error`. */

@@ -10,8 +10,14 @@ import { Span } from '../observe/spans.js';
 import { onAbort } from '../waiting.js';
 import type { Client, Lease, Source } from './source.js';
 
-/** Two stack frames are enough here, because the SQL text identifies the caller. */
-const CALLER_DEPTH = 2;
+/** The way by which a statement came. */
+export interface Origin {
+  /** The method that the application or a library called. */
+  readonly entry: Entry;
+  /** How many stack frames it takes to reach the application from there. */
+  readonly depth: number;
+  readonly timeZone?: string | undefined;
+}
 
 /** One statement or stream outside any transaction. It is the client of a lease of its own. */
 export class PlainClient implements Client {
@@ -30,7 +36,7 @@ export class PlainClient implements Client {
     readonly frame: Frame,
     query: Query,
     limitMs: number,
-    entry: Entry,
+    { entry, depth }: Origin,
   ) {
     const { statement, stream } = query;
     const signal = frame.request?.signal;
@@ -40,13 +46,14 @@ export class PlainClient implements Client {
     // A stream's limit is between rows, and says nothing about its age.
     this.maxAgeMs = stream ? Infinity : limitMs;
     this.isPlainWrite = statement.has(Effect.Writes | Effect.EndsTransaction);
-    const callSite = source.sharedCallSite ?? statement.callSites.take(entry, CALLER_DEPTH, undefined, this.startedAt);
+    const callSite = source.sharedCallSite ?? statement.callSites.take(entry, depth, undefined, this.startedAt);
     this.plan = { callSite, slowMs: Infinity };
     this.span = Span.start(statement.operation, 'client');
     const lease = (this.lease = source.lend(this));
 
     const ageLimit = new Deadline(this.startedAt + limitMs, () => this.interrupt(lease.watch.timedOut(limitMs)));
     const stopWatching = signal && onAbort(signal, () => lease.withdraw(aborted(signal)));
+    query.owner = this;
     query.onEnd = (error) => {
       ageLimit.cancel();
       stopWatching?.();
@@ -63,6 +70,12 @@ export class PlainClient implements Client {
       () => error,
       () => undefined,
     );
+  }
+
+  /** A write would commit if it were left to finish. */
+  stop(reason: Error): void {
+    this.interrupt(reason);
+    this.lease.kill(reason);
   }
 }
 

@@ -22,7 +22,10 @@ const FAILOVER_PAUSE_MS = 1000;
 export class PoolSource implements Home, Lender {
   readonly keepsSession = false;
   readonly keepsHistory = false;
+  readonly limitsStatements = true;
   readonly observer: Observer;
+  /** As of the latest session to be opened. */
+  backslashEscapes = true;
 
   readonly #connector: Connector;
   readonly #pool: Pool<Session>;
@@ -51,14 +54,14 @@ export class PoolSource implements Home, Lender {
     return new SessionLease(this, this, client);
   }
 
-  enqueue(lease: SessionLease, since: number): void {
+  enqueue(lease: SessionLease, since: number, from?: SessionLease): void {
     const { frame } = lease.client;
     const above = frame.suspended && leasesAbove(frame, this).map((holder) => holder.lender.lease ?? holder);
     // Work that close() is waiting for may still borrow. So may work whose first session was dead.
-    const awaited = frame.awaited || above?.length || lease.threadId !== undefined;
+    const awaited = frame.awaited || above?.length || lease.threadId !== undefined || from;
     if (this.#state !== 'open' && (this.#state === 'closed' || !awaited)) return lease.turnAway(this.#closedError());
     lease.link = this.#leases.push(lease);
-    this.#pool.borrow(lease, since, above);
+    if (!from || !this.#pool.handOver(from, lease)) this.#pool.borrow(lease, since, above);
   }
 
   takeBack(lease: SessionLease): void {
@@ -66,6 +69,7 @@ export class PoolSource implements Home, Lender {
     this.#leases.remove(lease.link);
     lease.link = undefined;
     if (lease.session?.unproven && lease.session.wire.lost) this.#pool.slots.discardStale();
+    if (lease.state === 'ended' && lease.heir?.state === 'new') lease.heir.request(lease);
     this.#pool.release(lease);
     this.#onProgress?.();
   }
@@ -105,6 +109,7 @@ export class PoolSource implements Home, Lender {
     try {
       const session = await this.#connector.open(signal, onLost);
       this.observer.connected(performance.now() - startedAt);
+      this.backslashEscapes = session.wire.backslashEscapes;
       return session;
     } catch (error) {
       if (!signal.aborted) this.observer.connectFailed(error);

@@ -14,6 +14,12 @@ import { SessionLease, type Lender } from './lease.js';
 import { leasesAbove, type PoolSource } from './pool-source.js';
 import type { Client, Home, Source } from './source.js';
 
+export interface Listener {
+  granted(): void;
+  /** No session came, or it was taken away. */
+  failed(error: Error): void;
+}
+
 /** Holds one of the pool's sessions, and lends it to the statements and transactions inside, one at a time. */
 export class Reservation implements Source, FrameSource, Lender, Client {
   readonly kind = 'connection';
@@ -22,32 +28,29 @@ export class Reservation implements Source, FrameSource, Lender, Client {
   readonly span = Span.start('connection', 'internal');
   readonly plan: Client['plan'] & { readonly name: string };
   readonly keepsSession = true;
-  keepsHistory: boolean;
-  readonly sharedCallSite: CallSite | undefined;
+  readonly limitsStatements: boolean = false;
+  keepsHistory = true;
   readonly manual = new ManualControl();
   readonly lease: SessionLease;
 
+  protected ageLimit: Deadline | undefined;
+  /** Whether the session's row count and warnings are a plain statement's, which a SET would clear. */
+  protected hasDiagnostics = false;
+
   readonly #waiting = new List<SessionLease>();
   #ending: { readonly error?: unknown } | undefined;
-  #listener!: { granted(): void; failed(error: Error): void; ended?(): void };
-  #ageLimit: Deadline | undefined;
+  #listener!: Listener & { ended?(): void };
   #linger: Deadline | undefined;
   #serving = false;
-  /** Whether the session's row count and warnings are a plain statement's, which a SET would clear. */
-  #hasDiagnostics = false;
 
-  /** One that is `forLibrary` may well serve a single statement, so it starts as a pooled session would. */
   constructor(
-    private readonly home: PoolSource,
+    protected readonly home: PoolSource,
     readonly frame: Frame,
     name: string,
     readonly maxAgeMs: number,
     callSite: CallSite,
-    forLibrary: boolean,
   ) {
     this.plan = { name, callSite, slowMs: maxAgeMs === Infinity ? Infinity : undefined };
-    this.keepsHistory = !forLibrary;
-    this.sharedCallSite = forLibrary ? callSite : undefined;
     this.lease = home.lend(this);
   }
 
@@ -80,12 +83,12 @@ export class Reservation implements Source, FrameSource, Lender, Client {
     }
   }
 
-  /** Asks for the session, until `release`. `failed` hears that none came, or that it was taken away. */
-  hold(listener: { granted(): void; failed(error: Error): void }): void {
+  /** Asks for a session, until `release`. With `previous`, it gets that lease's once that has ended. */
+  hold(listener: Listener, previous?: SessionLease): void {
     this.#listener = listener;
-    const expire = (): void => this.interrupt(this.lease.watch.timedOut(this.maxAgeMs));
-    this.#ageLimit = new Deadline(this.startedAt + this.maxAgeMs, expire);
-    this.lease.request();
+    this.ageLimit = new Deadline(this.startedAt + this.maxAgeMs, () => this.expire());
+    if (previous) previous.heir = this.lease;
+    else this.lease.request();
   }
 
   /** Returns the session once the work that it has accepted is done. */
@@ -93,11 +96,6 @@ export class Reservation implements Source, FrameSource, Lender, Client {
     if (this.#ending) return;
     this.#ending = ending;
     this.#serve();
-  }
-
-  /** Starts the age limit afresh. */
-  renew(): void {
-    this.#ageLimit?.postpone(performance.now() + this.maxAgeMs);
   }
 
   interrupt(error: Error): void {
@@ -141,19 +139,30 @@ export class Reservation implements Source, FrameSource, Lender, Client {
     else if (this.lease.inner !== lease) return;
     else {
       this.lease.inner = undefined;
-      if (lease.client.kind === 'transaction') this.#hasDiagnostics = false;
+      if (lease.client.kind === 'transaction') this.hasDiagnostics = false;
     }
     lease.link = undefined;
     this.#serve();
   }
 
-  /** A library's first statement has its comment for a tag, which saves the server a SET. */
   prepare(session: Session, query: Query): void {
-    const { statement } = query;
-    if (this.#hasDiagnostics && statement.has(Effect.ReadsDiagnostics)) return;
-    if (this.sharedCallSite && !this.#hasDiagnostics && !statement.changesSession) this.home.prepare(session, query);
-    else session.mode.prepare(this.lease.watch.tag, this.maxAgeMs, true);
-    this.#hasDiagnostics = true;
+    if (this.hasDiagnostics && query.statement.has(Effect.ReadsDiagnostics)) return;
+    session.mode.prepare(this.lease.watch.tag, this.silenceMs, true);
+    this.hasDiagnostics = true;
+  }
+
+  /** Whether a statement or a transaction has the session, or waits for it. */
+  protected get busy(): boolean {
+    return this.lease.inner !== undefined || this.#waiting.size > 0;
+  }
+
+  /** How long the server should put up with silence. */
+  protected get silenceMs(): number {
+    return this.maxAgeMs;
+  }
+
+  protected expire(): void {
+    this.interrupt(this.lease.watch.timedOut(this.maxAgeMs));
   }
 
   /** Hands the session to whoever is next. Once it is released and nobody is, it goes back to the pool. */
@@ -169,22 +178,22 @@ export class Reservation implements Source, FrameSource, Lender, Client {
     this.#serving = false;
     this.#linger?.cancel();
     if (this.#waiting.size > 0 || this.#ending) lease.session?.wire.hurry();
-    if (lease.inner || this.#waiting.size > 0) return;
+    if (this.busy) return;
     if (this.#ending) return this.#end(this.#ending);
     // Until then it keeps another's tag and time limit, in case a statement replaces them for free.
-    const retag = (): void => lease.session?.mode.prepare(lease.watch.tag, this.maxAgeMs, false);
-    if (!this.#hasDiagnostics) this.#linger = new Deadline(performance.now() + LINGER_MS, retag);
+    const retag = (): void => lease.session?.mode.prepare(lease.watch.tag, this.silenceMs, false);
+    if (!this.hasDiagnostics) this.#linger = new Deadline(performance.now() + LINGER_MS, retag);
   }
 
   #end(ending: { readonly error?: unknown }): void {
-    this.#ageLimit?.cancel();
+    this.ageLimit?.cancel();
     this.lease.end();
     this.span?.end('error' in ending ? { error: ending.error } : undefined);
     this.#listener.ended?.();
   }
 
   #error(code: 'TX_CLOSED' | 'TX_ROLLBACK_ONLY', what: string, cause?: unknown): TxboundError {
-    return new TxboundError(code, `The pinned connection ${quoted(this.plan.name)} ${what}.`, { cause });
+    return new TxboundError(code, `The connection ${quoted(this.plan.name)} ${what}.`, { cause });
   }
 }
 

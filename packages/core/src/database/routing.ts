@@ -1,6 +1,6 @@
 import type { QueryOptions } from 'mysql2';
 import { z } from 'zod';
-import { currentFrame, type FrameScope } from '../context/frame.js';
+import { currentFrame, type Frame, type FrameScope } from '../context/frame.js';
 import { Deadline } from '../deadline.js';
 import { TxboundError } from '../errors.js';
 import { Query, type Result } from '../mysql/command.js';
@@ -8,11 +8,10 @@ import { copyValues } from '../mysql/copy-values.js';
 import { Effect } from '../mysql/effects.js';
 import type { RowStream } from '../mysql/row-stream.js';
 import { describeSql, Statement } from '../mysql/statement.js';
-import type { Entry } from '../observe/call-site.js';
 import { invalid, limit, parseOptions } from '../options.js';
 import { quoted } from '../text.js';
 import type { Transaction } from '../transaction/transaction.js';
-import { PlainClient } from './plain-client.js';
+import { PlainClient, type Origin } from './plain-client.js';
 import { sourceFor, type Home, type Lease } from './source.js';
 
 /** mysql2's options for one statement. Its `timeout` means the same as `maxAgeMs`. */
@@ -24,18 +23,25 @@ export interface StatementOptions extends QueryOptions {
 const limitSchema = z.object({ maxAgeMs: limit });
 const NO_LIMIT = { maxAgeMs: undefined };
 
-/**
- * Sends a statement into the caller's transaction, or on a lease of its own. It never throws. `entry` is the method
- * that the application called.
- */
+/** A statement that is on its way. */
+export interface Sent {
+  readonly result: Promise<Result>;
+  readonly settled: boolean;
+  /** Stops it on the server if it still runs, which ends its transaction or its session. */
+  stop(reason: Error): void;
+}
+
+/** Sends a statement into the transaction of `frame`, by default the caller's, or on a lease of its own. It never throws. */
 export function submit(
   home: Home,
   via: 'query' | 'execute' | RowStream,
   sql: string | StatementOptions | Statement,
   values: unknown,
-  entry: Entry,
-): Promise<Result> {
+  origin: Origin,
+  frame?: Frame,
+): Sent {
   try {
+    const { entry } = origin;
     const given = typeof sql === 'object' && !(sql instanceof Statement) ? sql : undefined;
     const text = typeof sql === 'string' ? sql : sql?.sql;
     if (typeof text !== 'string') throw invalid(entry.name, 'expected SQL text, or options with "sql"');
@@ -46,16 +52,17 @@ export function submit(
     const statement = sql instanceof Statement ? sql : describeSql(text);
     const query = new Query(statement, via, copies, given && driverOptions(given));
 
-    const frame = currentFrame();
+    query.timeZone = origin.timeZone;
+    frame ??= currentFrame();
     if (frame.scope) join(home, frame.scope.owner, query, maxAgeMs).send(query);
     else {
       const source = sourceFor(home, frame);
-      const limitMs = maxAgeMs ?? (source.keepsSession ? Infinity : home.config.maxAgeMs);
-      new PlainClient(source, frame, query, limitMs, entry).lease.send(query);
+      const limitMs = maxAgeMs ?? (source.limitsStatements ? home.config.maxAgeMs : Infinity);
+      new PlainClient(source, frame, query, limitMs, origin).lease.send(query);
     }
-    return query.result;
+    return query;
   } catch (error) {
-    return Promise.reject(error);
+    return { result: Promise.reject(error), settled: true, stop: () => undefined };
   }
 }
 
@@ -91,6 +98,7 @@ function join(home: Home, scope: FrameScope, query: Query, maxAgeMs: number | un
     scope.leave();
   };
   query.joined = true;
+  query.owner = transaction;
   query.onEnd = leave;
   if (stream) stream.onAbandoned = () => query.onEnd?.(undefined);
   if (stream && maxAgeMs) stream.onProgress = () => limit?.postpone(performance.now() + maxAgeMs);

@@ -20,6 +20,8 @@ declare module '../context/frame.js' {
 export interface Source {
   /** Whether one statement's session is the next one's too. */
   readonly keepsSession: boolean;
+  /** Whether the database's age limit applies to each plain statement. */
+  readonly limitsStatements: boolean;
   /** Whether a statement may read what earlier ones left, since those can only be its caller's. */
   readonly keepsHistory: boolean;
   /** Stands for the call site of its statements, where their own would show only a library. */
@@ -41,6 +43,8 @@ export interface Lease extends TransactionLease {
   send(query: Query): void;
   /** Ends it with `reason` if it still waits for a session. */
   withdraw(reason: Error): void;
+  /** After `rollBack`: kills the session at once, and does not wait for its statement to end. */
+  kill(reason: Error): void;
 }
 
 /** Who a lease serves: a transaction, a plain statement or a reservation. */

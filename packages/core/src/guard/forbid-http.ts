@@ -1,21 +1,17 @@
-import { Agent, type ClientRequest } from 'node:http';
 import { z } from 'zod';
 import { currentFrame } from '../context/frame.js';
 import { standIn } from '../decorate.js';
+import { CallSite } from '../observe/call-site.js';
 import { parseOptions } from '../options.js';
 import { isExportingTelemetry } from '../observe/spans.js';
 import { quoted } from '../text.js';
-import { openTransactions } from '../transaction/propagation.js';
-import { refusal } from './check.js';
+import { enclosingTransactions } from '../transaction/propagation.js';
+import { beforeEachRequest, hostOf } from './agents.js';
+import { HTTP_CALL_DEPTH, refusal } from './check.js';
 
 export interface ForbidHttpOptions {
   /** Hosts that stay allowed: `example.com`, `example.com:8080`, or a pattern that is tried on both forms. */
   readonly allow?: readonly (string | RegExp)[] | undefined;
-}
-
-/** Every `http` and `https` request is handed to this undocumented method, however its function was imported. */
-interface AgentInternals {
-  addRequest(this: unknown, request: ClientRequest, ...rest: unknown[]): void;
 }
 
 const host = z
@@ -31,7 +27,7 @@ export function forbidHttp(options: ForbidHttpOptions = {}): () => void {
   let active = true;
 
   const check = (address: () => string): void => {
-    const [transaction] = active ? openTransactions(currentFrame()) : [];
+    const [transaction] = active ? enclosingTransactions(currentFrame()) : [];
     if (!transaction || isExportingTelemetry()) return;
     const url = URL.parse(address());
     // What has no host goes nowhere: a data: URL, or one that is about to be rejected.
@@ -40,27 +36,21 @@ export function forbidHttp(options: ForbidHttpOptions = {}): () => void {
     const matches = (rule: string | RegExp, name: string): boolean =>
       typeof rule === 'string' ? rule === name : name.search(rule) !== -1;
     if (allow.some((rule) => names.some((name) => matches(rule, name)))) return;
-    throw refusal(transaction, 'http', `An HTTP call to ${quoted(url.host)}`);
+    throw refusal(transaction, 'http', `An HTTP call to ${quoted(url.host)}`, new CallSite(check, HTTP_CALL_DEPTH));
   };
 
-  const agent = Agent.prototype as unknown as AgentInternals;
-  const { addRequest } = agent;
-  const guardedAddRequest: AgentInternals['addRequest'] = function (request, ...rest) {
-    check(() => `${request.protocol}//${String(request.getHeader('host') ?? request.host)}`);
-    addRequest.call(this, request, ...rest);
-  };
+  const unwrapAgents = beforeEachRequest((request) => check(() => `${request.protocol}//${hostOf(request)}`));
   const { fetch } = globalThis;
   const guardedFetch: typeof fetch = async (input, init) => {
     check(() => (input instanceof Request ? input.url : String(input)));
     return fetch(input, init);
   };
-  agent.addRequest = guardedAddRequest;
   globalThis.fetch = standIn(guardedFetch, fetch);
 
   return () => {
     active = false;
     // If someone has wrapped ours since, it stays in their chain and does nothing.
-    if (agent.addRequest === guardedAddRequest) agent.addRequest = addRequest;
+    unwrapAgents();
     if (globalThis.fetch === guardedFetch) globalThis.fetch = fetch;
   };
 }

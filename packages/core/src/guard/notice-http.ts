@@ -1,10 +1,11 @@
 import { subscribe } from 'node:diagnostics_channel';
 import type { ClientRequest } from 'node:http';
 import { ownFrame } from '../context/frame.js';
+import { CallSite } from '../observe/call-site.js';
 import { isExportingTelemetry } from '../observe/spans.js';
 import { quoted } from '../text.js';
-import { openTransactions } from '../transaction/propagation.js';
-import { noteOpenCall } from './check.js';
+import { beforeEachRequest, hostOf } from './agents.js';
+import { HTTP_CALL_DEPTH, noteOpenCall, waitingTransactions } from './check.js';
 
 interface UndiciMessage {
   readonly request: { readonly origin: string | URL };
@@ -12,7 +13,7 @@ interface UndiciMessage {
 
 let subscribed = false;
 
-/** Starts listening to Node's own diagnostics channels, once per process. Nothing is patched. */
+/** Starts listening to Node's own diagnostics channels, once per process. */
 export function noticeHttp(): void {
   if (subscribed) return;
   subscribed = true;
@@ -27,26 +28,34 @@ export function noticeHttp(): void {
     subscribe(ending, (message) => openFetches.get((message as UndiciMessage).request)?.());
   }
 
+  // The channel speaks once the request has a socket, when its caller's stack is gone. Node 20 has no earlier one.
+  const callSites = new WeakMap<ClientRequest, CallSite>();
+  beforeEachRequest(function rememberCaller(request) {
+    if (waitingTransactions(ownFrame()).length > 0)
+      callSites.set(request, new CallSite(rememberCaller, HTTP_CALL_DEPTH));
+  });
   subscribe('http.client.request.start', (message) => {
     const { request } = message as { request: ClientRequest };
-    const close = notice(() => String(request.getHeader('host') ?? request.host));
+    const close = notice(() => hostOf(request), callSites.get(request));
     if (close) request.once('close', close);
   });
 }
 
 /** Returns what to call when the request has ended, if any transaction waits for it. */
-function notice(hostOf: () => string | undefined): (() => void) | undefined {
-  const transactions = openTransactions(ownFrame());
+function notice(readHost: () => string | undefined, callSite?: CallSite): (() => void) | undefined {
+  const transactions = waitingTransactions(ownFrame());
   if (transactions.length === 0 || isExportingTelemetry()) return undefined;
-  const host = hostOf() ?? 'unknown host';
+  const host = readHost() ?? 'unknown host';
+  callSite ??= new CallSite(notice, HTTP_CALL_DEPTH);
   const holder = transactions.find((transaction) => transaction.lease?.threadId !== undefined);
   holder?.report({
     type: 'outbound-http',
     transaction: holder.plan.name,
     host,
+    callSite: String(callSite),
     message:
-      `${holder}, opened at ${holder.plan.callSite}, called ${quoted(host)} over HTTP while holding a connection. ` +
-      'Move the call to afterCommit(), and register its client with slowDependency().',
+      `${holder}, opened at ${holder.plan.callSite}, held a connection during an HTTP call to ${quoted(host)} at ` +
+      `${callSite}. Move the call to after the commit, and register its client with slowDependency().`,
   });
-  return noteOpenCall(transactions, `HTTP ${host}`);
+  return noteOpenCall(transactions, { target: `HTTP ${host}`, callSite });
 }

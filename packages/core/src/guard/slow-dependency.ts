@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import { currentFrame } from '../context/frame.js';
 import { decoratedMethod, type AnyFunction, type DecoratorArguments } from '../decorate.js';
+import { CallSite } from '../observe/call-site.js';
 import { invalid, label, oneOf, parseOptions } from '../options.js';
 import { quoted } from '../text.js';
-import { openTransactions } from '../transaction/propagation.js';
-import { noteOpenCall, refusal } from './check.js';
+import { enclosingTransactions } from '../transaction/propagation.js';
+import { noteOpenCall, refusal, waitingTransactions } from './check.js';
 import { interceptCalls, type Interceptor } from './intercept.js';
 
 export interface SlowDependencyOptions {
@@ -52,24 +53,29 @@ export function SlowDependency(name: string, options?: SlowDependencyOptions): S
 function createGuard(given: string, options: SlowDependencyOptions | undefined, caller: string): Interceptor {
   const { name, mode } = parseOptions(schema, { ...options, name: given }, caller);
   const call = `The slow dependency ${quoted(name)}`;
-  return (proceed) => {
-    const transactions = openTransactions(currentFrame());
+  return function guard(proceed) {
+    const frame = currentFrame();
+    const transactions = waitingTransactions(frame);
     const [transaction] = transactions;
     if (!transaction) return proceed();
+    const callSite = new CallSite(guard);
+    // One that was begun by hand may not be waiting for this call, so it can only report it.
+    const refuses = mode === 'throw' && enclosingTransactions(frame).length > 0;
     // Thrown even for an async target: a rejection that nobody awaits would crash the process and let the commit through.
-    if (mode === 'throw') throw refusal(transaction, name, call);
+    if (refuses) throw refusal(transaction, name, call, callSite);
 
-    const message = `${call} was called inside ${transaction}, opened at ${transaction.plan.callSite}. Move it to afterCommit().`;
+    const message = `${call} was called at ${callSite}, during ${transaction}, opened at ${transaction.plan.callSite}. Move it to after the commit.`;
     transaction.report({
       type: 'slow-dependency',
       transaction: transaction.plan.name,
       dependency: name,
       refused: false,
+      callSite: String(callSite),
       message,
     });
     const result = proceed();
     // Only a plain promise: then() on anything else may start work, or lose the methods that the caller expects.
     if (!(result instanceof Promise) || result.constructor !== Promise || Object.keys(result).length > 0) return result;
-    return result.finally(noteOpenCall(transactions, `dependency ${name}`));
+    return result.finally(noteOpenCall(transactions, { target: `dependency ${name}`, callSite }));
   };
 }

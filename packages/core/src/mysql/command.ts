@@ -53,6 +53,10 @@ export class Query extends Command {
   onEnd: ((error: Error | undefined) => void) | undefined;
   /** Whether a transaction reports its failure too. */
   joined = false;
+  /** What must end for it to stop: its transaction, or its own client. */
+  owner: { stop(reason: Error): void } | undefined;
+  /** The offset that its session must be at, where that is not the database's own. */
+  timeZone: string | undefined;
   startedAt = 0;
   span: Span | undefined;
   #resolve!: (result: Result | Promise<never>) => void;
@@ -66,6 +70,10 @@ export class Query extends Command {
     const order = statement.has(Effect.Alone) ? Order.Alone : typeof via === 'object' ? Order.Blocks : Order.Pipelined;
     super(via, statement.sql, order, undefined, values, options);
     this.result = new Promise((resolve) => (this.#resolve = resolve));
+  }
+
+  stop(reason: Error): void {
+    if (!this.settled) this.owner?.stop(reason);
   }
 
   /** Only the first call counts. */

@@ -27,6 +27,7 @@ export const Effect = {
   ReadsVariable: 1 << 13,
   /** On MariaDB, leaves a sequence's last value in its session. */
   AdvancesSequence: 1 << 14,
+  TakesNamedLock: 1 << 15,
 } as const;
 
 /** The ways in which an answer can depend on the session's earlier statements. */

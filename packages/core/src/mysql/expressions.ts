@@ -51,7 +51,7 @@ const PAIRS = new Map<string, number>([
 const STARTS_A_PAIR = new Set([...PAIRS.keys()].map((pair) => pair.split(' ')[0]));
 
 const FUNCTIONS = new Map<string, number>([
-  ['GET_LOCK', ChangesSession],
+  ['GET_LOCK', ChangesSession | Effect.TakesNamedLock],
   ['LAST_INSERT_ID', UsesInsertId],
   ['ROW_COUNT', ReadsDiagnostics],
   ['FOUND_ROWS', ReadsDiagnostics | Effect.ReadsFoundRows],

@@ -10,6 +10,11 @@ export class ManualControl {
   #hasTableLocks = false;
   #status: number = Status.Autocommit;
 
+  /** Whether it holds row or table locks, which others may be waiting for. */
+  get isOpen(): boolean {
+    return this.#hasTableLocks || (this.#status & Status.InTransaction) !== 0;
+  }
+
   note({ statement, status = 0 }: Query, error: Error | undefined, result: unknown): void {
     // An error has no flags. DDL commits before it runs, so it has done that unless it could not be parsed.
     if (error) return void (this.hasUncommittedWrites &&= !(statement.isDdl && failedAfterParsing(error)));

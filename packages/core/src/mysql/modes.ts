@@ -1,3 +1,4 @@
+import { escape } from 'mysql2';
 import { Order, Status, type Reply } from './command.js';
 import { Effect } from './effects.js';
 import type { ServerFacts } from './server-facts.js';
@@ -29,6 +30,7 @@ export abstract class Mode {
 
   protected tag: Tag | undefined | typeof UNKNOWN;
   protected silenceS: number | typeof UNKNOWN;
+  #timeZone: string | undefined;
   /** Whether some statement may have left an insert id in the session. */
   protected used = false;
   /** Whether an earlier borrower's insert id has yet to be cleared. */
@@ -41,6 +43,7 @@ export abstract class Mode {
     restingAgeMs: number,
   ) {
     this.silenceS = facts.waitTimeoutS;
+    this.#timeZone = facts.timeZone;
     this.restingSilenceS = this.silenceFor(restingAgeMs);
   }
 
@@ -68,7 +71,19 @@ export abstract class Mode {
 
   noteInsertId(_id: number | string): void {}
 
+  /** Call just before a statement of the user's is queued. */
+  useTimeZone(zone: string): void {
+    if (zone === this.#timeZone) return;
+    this.#timeZone = zone;
+    this.wire.send(`SET time_zone = ${escape(zone)}`, Order.SetsUp, (error, { state }) => {
+      if (error) this.#timeZone = undefined;
+      // The statement behind it would run in the wrong zone.
+      if (error && state === 'answered') this.wire.destroy(error);
+    });
+  }
+
   wasReset(): void {
+    this.#timeZone = this.facts.timeZone;
     [this.autocommits, this.tag, this.silenceS, this.used] = [true, undefined, this.facts.waitTimeoutS, false];
   }
 

@@ -1,4 +1,4 @@
-import { TxboundError } from '../errors.js';
+import { hasCode, TxboundError } from '../errors.js';
 import { Status, type Query } from './command.js';
 import { Effect } from './effects.js';
 import type { Session } from './session.js';
@@ -19,7 +19,8 @@ export function judgePlain(
   const committed = (status & (Status.Autocommit | Status.InTransaction)) === Status.Autocommit;
   if (state !== 'cut' && (error || reserved || committed)) return error;
   if (!error) session.condemn();
-  const why = error ? 'it was interrupted before its reply came' : 'it left a transaction open, which is rolled back';
-  const message = `A plain ${statement.operation} may or may not have committed: ${why}. Check the data before running it again.`;
+  const why = error ? 'its reply never came' : 'it left a transaction open, which is rolled back';
+  const limit = hasCode(error, 'TX_TIMEOUT') ? ` ${error.message}` : '';
+  const message = `This ${statement.operation} may or may not have committed: ${why}. Check the data before running it again.${limit}`;
   return new TxboundError('COMMIT_UNKNOWN', message, { cause: error });
 }

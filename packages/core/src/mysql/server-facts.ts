@@ -17,6 +17,7 @@ export interface ServerFacts {
   /** Whether `unique_checks` and `foreign_key_checks` are both off. */
   readonly skipsChecks?: boolean;
   readonly rollsBackOnTimeout: boolean;
+  readonly timeZone: string;
   readonly waitTimeoutS: number;
   readonly writeTimeoutS: number;
   /** Corrections to the server's defaults, without which COMMIT or a plain write would mean something else. */
@@ -38,7 +39,7 @@ export const ROLE_AND_SCHEMA = "CONCAT_WS('/', /*!80000 CURRENT_ROLE(), */ /*M! 
 const PROBE = `SELECT CONNECTION_ID() + 0, ${INCARNATION}, @@version, @@version_comment,
   @@innodb_rollback_on_timeout + 0, @@wait_timeout, @@net_write_timeout, @@completion_type, @@character_set_client,
   @@collation_connection, @@sql_mode, @@autocommit + 0, @@init_connect <> '', ${ROLE_AND_SCHEMA},
-  @@unique_checks OR @@foreign_key_checks`;
+  @@unique_checks OR @@foreign_key_checks, @@time_zone`;
 
 /** Every value as text, whatever the user's own options say. */
 const AS_TEXT = { rowsAsArray: true, nestTables: false, typeCast: (field: { string(): unknown }) => field.string() };
@@ -78,7 +79,8 @@ export async function probe(ask: Ask, handshakeId: number): Promise<ServerFacts>
   });
   if (!row) return { ...UNKNOWN_SERVER, threadId: handshakeId };
   const [id, incarnation, version = '', comment, onTimeout, wait, write, ...session] = row;
-  const [completion, charset, collation, sqlMode, autocommit, hasInitConnect, roleAndSchema, checks] = session;
+  const [completion, charset, collation, sqlMode, autocommit, hasInitConnect, roleAndSchema, checks, timeZone] =
+    session;
   const unproxied = isUnproxied(handshakeId, Number(id), `${version} ${comment}`);
   const names = `NAMES ${mysql.escape(charset)} COLLATE ${mysql.escape(collation)}`;
   return {
@@ -88,6 +90,7 @@ export async function probe(ask: Ask, handshakeId: number): Promise<ServerFacts>
     mariadb: /mariadb/i.test(version),
     skipsChecks: checks === '0',
     rollsBackOnTimeout: onTimeout !== '0',
+    timeZone: String(timeZone),
     waitTimeoutS: Number(wait),
     writeTimeoutS: Number(write),
     corrections: [
@@ -105,6 +108,7 @@ export async function probe(ask: Ask, handshakeId: number): Promise<ServerFacts>
 const UNKNOWN_SERVER = {
   direct: false,
   rollsBackOnTimeout: true,
+  timeZone: 'SYSTEM',
   waitTimeoutS: 28_800,
   writeTimeoutS: 60,
   corrections: ['autocommit = 1'],

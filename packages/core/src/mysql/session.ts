@@ -109,6 +109,7 @@ export class Session implements WireListener {
     if (statement.has(Effect.OutlivesReset)) this.#state = 'spent';
     else if (statement.has(Effect.ChangesSession | (this.facts.mariadb ? Effect.AdvancesSequence : 0)))
       this.#noteChange();
+    this.mode.useTimeZone(query.timeZone ?? this.facts.timeZone);
     // A comment would make every execute() a new prepared statement.
     if (tag && query.via !== 'execute') query.comment = tagComment(tag);
     this.wire.push(query);

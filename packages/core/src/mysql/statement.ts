@@ -1,5 +1,5 @@
 import { memoize } from '../memoize.js';
-import { CallSiteSampler } from '../observe/call-site.js';
+import { samplerFor, type CallSiteSampler } from '../observe/call-site.js';
 import { effectsOf } from './classifier.js';
 import { Effect } from './effects.js';
 import { Lexer } from './lexer.js';
@@ -11,6 +11,8 @@ const FIRST_BEFORE_A_TARGET = new Set(['INSERT', 'REPLACE', 'UPDATE', 'CALL']);
 const MODIFIERS = new Set(['IGNORE', 'LOW_PRIORITY', 'HIGH_PRIORITY', 'DELAYED', 'INTO', 'IF', 'NOT', 'EXISTS']);
 /** MySQL 9 reads `$tag$ ... $tag$` as a string, and older servers as names. Nothing after it is shown. */
 const DOLLAR_QUOTE = /^\$[^$]*\$/;
+
+const A_VALUE = /'[^']*'?|\b\d+/g;
 
 /** A statement without its values, fit for a span, an event or a snapshot. */
 export interface Redacted {
@@ -24,20 +26,30 @@ export const describeSql = memoize((sql) => new Statement(sql));
 
 /** What the library knows about a piece of SQL. */
 export class Statement {
-  /** @internal */
-  readonly callSites = new CallSiteSampler();
+  #callSites: CallSiteSampler | undefined;
   #operation: string | undefined;
   #redacted: Redacted | undefined;
 
   /** @internal Without `effects`, the text is classified. */
   constructor(
     readonly sql: string,
-    private readonly effects = effectsOf(sql),
+    /** @internal */
+    readonly effects = effectsOf(sql),
   ) {}
 
   /** @internal `effect` is one or more members of `Effect`. */
   has(effect: number): boolean {
     return (this.effects & effect) !== 0;
+  }
+
+  /** @internal Texts that differ only in their values share these, since some libraries write values into the text. */
+  get callSites(): CallSiteSampler {
+    return (this.#callSites ??= samplerFor(this.sql.slice(0, LONGEST_TEXT).replace(A_VALUE, '?')));
+  }
+
+  /** Whether it may change a row. */
+  get writes(): boolean {
+    return this.has(Effect.Writes);
   }
 
   /** Whether it is transaction control, or commits implicitly. */

@@ -1,4 +1,5 @@
 import { resolve, sep } from 'node:path';
+import { memoize } from '../memoize.js';
 
 const PACKAGES = resolve(__dirname, '../../..') + sep;
 const BUILD_OUTPUT = `${sep}dist${sep}`;
@@ -18,11 +19,8 @@ export function withStackDepth<T>(depth: number, capture: () => T): T {
 
 /** Where the application called the library. Capturing is cheap; the text is made only if someone asks. */
 export class CallSite {
-  /** Stands in if this one shows nothing of the application. */
-  fallback: CallSite | undefined;
-
   #trace: { stack?: unknown } = {};
-  #formatted: { readonly frames: string[]; readonly own: boolean } | undefined;
+  #frames: string[] | undefined;
 
   /** Each frame of `depth` costs about half a microsecond. */
   constructor(entry: Entry, depth = 10) {
@@ -31,8 +29,7 @@ export class CallSite {
 
   /** The application's own frames, innermost first; failing that, those of its dependencies. */
   get frames(): readonly string[] {
-    const { frames, own } = (this.#formatted ??= this.#format());
-    return own ? frames : (this.fallback?.frames ?? frames);
+    return (this.#frames ??= this.#format());
   }
 
   toString(): string {
@@ -40,13 +37,12 @@ export class CallSite {
   }
 
   /** Frames are chosen by their real files, since a dependency's source map can make it look like the application. */
-  #format(): { frames: string[]; own: boolean } {
+  #format(): string[] {
     const { prepareStackTrace } = Error;
-    let own = false;
     Reflect.set(Error, 'prepareStackTrace', (error: Error, sites: NodeJS.CallSite[]): unknown => {
       const foreign = sites.filter((site) => isForeign(site.getFileName()));
       const application = foreign.filter((site) => !A_DEPENDENCY.test(String(site.getFileName())));
-      own = application.length > 0;
+      const own = application.length > 0;
       return own && prepareStackTrace
         ? prepareStackTrace(error, application)
         : ['', ...(own ? application : foreign)].join('\n');
@@ -55,12 +51,13 @@ export class CallSite {
     Reflect.set(Error, 'prepareStackTrace', prepareStackTrace);
     // A raw trace keeps its functions and their receivers alive.
     this.#trace = {};
-    return { frames: stack.split('\n').slice(1).map(withoutNoise), own };
+    return stack.split('\n').slice(1).map(withoutNoise);
   }
 }
 
 const EXACT_PER_SECOND = 100;
 const COMPARED = 10;
+const FRAMES_COMPARED = 3;
 
 /**
  * The call sites of one piece of text: a plain statement, or a transaction's callback. A capture is the largest cost of
@@ -78,11 +75,25 @@ export class CallSiteSampler {
     if (runs > EXACT_PER_SECOND && this.#shared && this.#shared.route === route) return this.#shared.site;
     const site = new CallSite(entry, depth);
     if (runs > EXACT_PER_SECOND - COMPARED && runs <= EXACT_PER_SECOND) {
-      this.#varies = site.frames.join() !== (this.#shared?.site ?? site).frames.join();
+      this.#varies = innermost(site) !== innermost(this.#shared?.site ?? site);
       this.#shared = { site, route };
     }
     return site;
   }
+}
+
+function innermost({ frames }: CallSite): string {
+  return frames.slice(0, FRAMES_COMPARED).join();
+}
+
+export const samplerFor = memoize(() => new CallSiteSampler());
+
+/** The call site of a function that was given `callback`. */
+export function callSiteOf(callback: unknown, entry: Entry, depth: number, route: string | undefined): CallSite {
+  const text = typeof callback === 'function' ? Function.prototype.toString.call(callback) : undefined;
+  // All bound functions have the same text.
+  if (!text || text.endsWith('[native code] }')) return new CallSite(entry, depth);
+  return samplerFor(text).take(entry, depth, route, performance.now());
 }
 
 /** Whether a file is neither Node's nor this library's. */

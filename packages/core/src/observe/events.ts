@@ -14,8 +14,11 @@ export type TxboundEvent = { readonly message: string } & (
       readonly transaction: string;
       readonly dependency: string;
       readonly refused: boolean;
+      /** The line of the call. */
+      readonly callSite: string;
     }
-  | { readonly type: 'outbound-http'; readonly transaction: string; readonly host: string }
+  | { readonly type: 'outbound-http'; readonly transaction: string; readonly host: string; readonly callSite: string }
+  | { readonly type: 'left-open'; readonly transaction: string }
   | { readonly type: 'hook-failed'; readonly transaction: string; readonly error: unknown }
   | { readonly type: 'connect-failed'; readonly error: unknown }
   | { readonly type: 'kill-failed'; readonly threadId: number }

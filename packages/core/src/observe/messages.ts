@@ -18,7 +18,7 @@ const KINDS: Record<Holder['kind'], string> = {
   transaction: 'Transaction',
   statement: 'Statement',
   stream: 'Stream',
-  connection: 'Pinned connection',
+  connection: 'Connection',
 };
 
 /** Such as: Transaction "Orders.place" (id, route "POST /orders", request "r1", thread 12) at orders.js:10:3 */
@@ -32,8 +32,13 @@ export function identify({ kind, name, id, route, requestId, threadId, callSite 
   return `${KINDS[kind]} ${quoted(name)} (${details.filter(Boolean).join(', ')}) at ${callSite}`;
 }
 
-export function activity({ awaiting, lastStatement }: Holder): string {
-  return `It is waiting on ${printable(awaiting)}${lastStatement ? `; its last statement was: ${printable(lastStatement)}` : ''}.`;
+function awaited({ awaiting, awaitingAt }: Holder): string {
+  return printable(awaiting) + (awaitingAt ? `, called at ${awaitingAt}` : '');
+}
+
+export function activity(holder: Holder): string {
+  const { lastStatement } = holder;
+  return `It is waiting on ${awaited(holder)}${lastStatement ? `; its last statement was: ${printable(lastStatement)}` : ''}.`;
 }
 
 export function connectFailure({ host, port }: Address, error: unknown): string {
@@ -81,13 +86,13 @@ function listHolders(holders: readonly Holder[]): string {
     if (!groups.get(key)?.push(holder)) groups.set(key, [holder]);
   }
   const lines = [...groups.values()].slice(0, GROUPS_NAMED).map((group) => {
-    const [{ kind, name, route, ageMs, awaiting, callSite }] = group;
+    const [{ kind, name, route, ageMs, callSite }] = group;
     const threads = group
       .slice(0, THREADS_NAMED + 1)
       .map(({ threadId }, at) => (at < THREADS_NAMED ? threadId : '...'));
     return (
       `  ${group.length} x ${kind} ${quoted(name)}${route ? ` on ${quoted(route)}` : ''}, oldest ${ageMs} ms, ` +
-      `waiting on ${printable(awaiting)}, thread ${threads.join(', ')}, at ${callSite}`
+      `waiting on ${awaited(group[0])}, thread ${threads.join(', ')}, at ${callSite}`
     );
   });
   if (groups.size > GROUPS_NAMED) lines.push(`  and ${groups.size - GROUPS_NAMED} more places; see db.snapshot()`);

@@ -47,10 +47,11 @@ export class Observer {
     }));
   }
 
-  /** A call that is only warned about is reported once per transaction name and target. */
+  /** A call that is only warned about is reported once per transaction name, target and line. */
   report(event: TxboundEvent): void {
     if (event.type === 'outbound-http' || (event.type === 'slow-dependency' && !event.refused)) {
-      const key = `${event.type} ${event.transaction} ${event.type === 'outbound-http' ? event.host : event.dependency}`;
+      const target = event.type === 'outbound-http' ? event.host : event.dependency;
+      const key = `${event.type} ${event.transaction} ${target} ${event.callSite}`;
       if (this.#warned.has(key)) return;
       if (this.#warned.size === MOST_REMEMBERED_WARNINGS) this.#warned.clear();
       this.#warned.add(key);

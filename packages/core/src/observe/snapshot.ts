@@ -31,7 +31,7 @@ export interface PoolCounts {
 export interface Holder {
   /** The `tx` value of its tag. */
   readonly id: string;
-  /** `connection` is `db.withConnection`. */
+  /** `connection` is `db.withConnection`, or one that a data layer has taken. */
   readonly kind: 'transaction' | 'statement' | 'stream' | 'connection';
   readonly name: string;
   readonly route: string | undefined;
@@ -51,6 +51,8 @@ export interface Holder {
   readonly lastStatement: string | undefined;
   /** `a connection`, `MySQL`, `its stream's reader`, `application code`, or the open calls, such as `HTTP api.example.com`. */
   readonly awaiting: string;
+  /** The line that made the oldest of those calls. */
+  readonly awaitingAt: string | undefined;
 }
 
 export interface WaiterGroup {

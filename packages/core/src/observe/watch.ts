@@ -10,6 +10,13 @@ import type { RouteTally, Sql } from './route-usage.js';
 import type { Holder } from './snapshot.js';
 import { ownerAttributes, type Attributes, type Span } from './spans.js';
 
+/** An outbound call that is under way. */
+export interface OpenCall {
+  /** Such as `HTTP api.example.com`. */
+  readonly target: string;
+  readonly callSite: CallSite;
+}
+
 /** The work that a lease serves. */
 export interface Subject {
   readonly kind: Holder['kind'];
@@ -20,8 +27,7 @@ export interface Subject {
   /** `Infinity` for no limit. A transaction has one from its first statement. */
   readonly maxAgeMs: number | undefined;
   readonly span: Span | undefined;
-  /** Outbound calls that are under way. */
-  readonly openCalls?: readonly string[];
+  readonly openCalls?: readonly OpenCall[];
 }
 
 interface Watched {
@@ -34,6 +40,17 @@ interface WatchedQuery {
   readonly statement: Sql;
   startedAt: number;
   span: Span | undefined;
+}
+
+const ADVICE: Record<Holder['kind'], string> = {
+  transaction: 'Move slow work out of it',
+  statement: 'Make it faster',
+  stream: 'Read it faster',
+  connection: 'Release it when its work is done, move slow work out of it',
+};
+
+function waitAttributes({ awaiting, awaitingAt, callSite }: Holder): Attributes {
+  return { 'txbound.awaiting': awaiting, 'txbound.awaiting_at': awaitingAt, 'txbound.call_site': callSite };
 }
 
 /** The observer's ear on one lease. */
@@ -141,20 +158,29 @@ export class Watch implements Listed {
   /** Returns the error. */
   timedOut(limitMs: number): TxboundError {
     const holder = this.describe();
-    const advice = holder.kind === 'connection' ? 'Release it when its work is done, move' : 'Move';
-    const message = `${identify(holder)} reached its age limit of ${limitMs} ms. ${activity(holder)} ${advice} slow work out of it, or give it a larger maxAgeMs.`;
+    const message = `${identify(holder)} reached its age limit of ${limitMs} ms. ${activity(holder)} ${ADVICE[holder.kind]}, or give it a larger maxAgeMs.`;
+    this.subject.span?.set(waitAttributes(holder));
     this.observer.metrics.count('ageTimeouts');
     this.observer.report({ type: 'timeout', holder, message });
     return new TxboundError('TX_TIMEOUT', message);
+  }
+
+  reportSlow(): void {
+    const holder = this.describe();
+    const details = { ...waitAttributes(holder), 'db.query.text': holder.lastStatement };
+    this.subject.span?.child('slow', 'internal')?.set(this.#whoAndWhere()).set(details).end();
+    const message = `${identify(holder)} has held its connection for ${holder.heldMs} ms. ${activity(holder)}`;
+    this.observer.report({ type: 'slow', holder, message });
   }
 
   describe(): Holder {
     // A transaction on a reserved session says more than the reservation can.
     if (this.#inner?.subject.kind === 'transaction') return this.#inner.describe();
     const now = performance.now();
-    const { kind, plan, startedAt, openCalls } = this.subject;
+    const { kind, plan, startedAt, openCalls = [] } = this.subject;
     const { name, maxAgeMs } = this.tag;
     const { threadId, awaiting } = this.lease;
+    const hasSession = threadId !== undefined && this.#state !== 'waiting';
     return {
       ...this.tag,
       kind,
@@ -167,10 +193,10 @@ export class Watch implements Listed {
       stack: plan.callSite.frames,
       statementCount: this.#statementCount,
       lastStatement: this.#lastStatement?.redacted(this.#backslashEscapes).text,
-      awaiting:
-        threadId === undefined || this.#state === 'waiting'
-          ? 'a connection'
-          : [...new Set(openCalls)].join(', ') || awaiting,
+      awaiting: hasSession
+        ? [...new Set(openCalls.map(({ target }) => target))].join(', ') || awaiting
+        : 'a connection',
+      awaitingAt: hasSession ? openCalls[0]?.callSite.frames[0] : undefined,
     };
   }
 
@@ -179,14 +205,9 @@ export class Watch implements Listed {
     const slowMs = this.subject.plan.slowMs ?? this.observer.config.slowMs;
     if (slowMs === Infinity) return;
     this.#slowLimit = new Deadline(now + slowMs, () => {
-      const holder = this.describe();
       // A transaction on a reserved session reports for itself.
-      if (holder.id !== this.subject.id) return this.#watchForSlowness(performance.now());
-      const { heldMs, awaiting, callSite, lastStatement } = holder;
-      const details = { 'txbound.awaiting': awaiting, 'txbound.call_site': callSite, 'db.query.text': lastStatement };
-      this.subject.span?.child('slow', 'internal')?.set(this.#whoAndWhere()).set(details).end();
-      const message = `${identify(holder)} has held its connection for ${heldMs} ms. ${activity(holder)}`;
-      this.observer.report({ type: 'slow', holder, message });
+      if (this.#inner?.subject.kind === 'transaction') this.#watchForSlowness(performance.now());
+      else this.reportSlow();
     });
   }
 

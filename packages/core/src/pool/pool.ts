@@ -17,7 +17,7 @@ export interface Borrower<S> {
 }
 
 export interface Borrow<S> {
-  readonly borrower: Borrower<S>;
+  borrower: Borrower<S>;
   /** The holders that cannot finish until this one has, outermost first. */
   readonly above: readonly Borrow<S>[];
   waitingBelow: number;
@@ -69,6 +69,15 @@ export class Pool<S extends Pooled> {
     if (this.#admission.waiting - this.slots.preparing > this.options.maxWaiting) {
       this.#refuse(this.#admission.surplus(place).borrow, { reason: 'queue-full' });
     }
+  }
+
+  /** Gives the session of `from` to `to`, with no reset. Returns false if `from` has none. */
+  handOver(from: Borrower<S>, to: Borrower<S>): boolean {
+    const { borrow } = from;
+    if (!borrow?.slot) return false;
+    [from.borrow, to.borrow, borrow.borrower] = [undefined, borrow, to];
+    to.granted(borrow.slot.session, false);
+    return true;
   }
 
   /** Takes back the borrower's session, or its place in the queue. A second call does nothing. */

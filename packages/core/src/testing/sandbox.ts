@@ -5,7 +5,7 @@ import type { Query } from '../mysql/command.js';
 import { Effect } from '../mysql/effects.js';
 import { Watch } from '../observe/watch.js';
 import type { Outcome } from '../transaction/lease.js';
-import { openTransactions } from '../transaction/propagation.js';
+import { enclosingTransactions } from '../transaction/propagation.js';
 import { within } from '../waiting.js';
 
 /** How long a transaction waits for earlier hooks, whose writes its rollback could otherwise undo. */
@@ -33,7 +33,7 @@ export class Sandbox implements FrameSource {
 
   serving(home: Home, frame: Frame): Source {
     const lend = (client: Client): Lease => new SavepointLease(home, client, this.stage, this.#leaseAbove(frame));
-    return { keepsSession: true, keepsHistory: true, lend };
+    return { keepsSession: true, keepsHistory: true, limitsStatements: false, lend };
   }
 
   outside(waiter: Frame | undefined): Sandbox {
@@ -46,7 +46,7 @@ export class Sandbox implements FrameSource {
   }
 
   #leaseAbove(frame: Frame): SavepointLease | undefined {
-    const leases = [...openTransactions(frame).map(({ lease }) => lease), this.above];
+    const leases = [...enclosingTransactions(frame).map(({ lease }) => lease), this.above];
     return leases.find((lease): lease is SavepointLease => lease instanceof SavepointLease && lease.open);
   }
 }
@@ -133,6 +133,8 @@ class SavepointLease implements Lease {
   hurryCommit(): void {}
 
   withdraw(): void {}
+
+  kill(): void {}
 
   get #othersWrites(): number {
     return this.stage.enclosing.transaction.writes - this.#writes;

@@ -1,5 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
-import { currentFrame } from '../context/frame.js';
+import { currentFrame, type FrameScope } from '../context/frame.js';
 import { TxboundError } from '../errors.js';
 import { requireFunction } from '../options.js';
 import type { Hook } from './hooks.js';
@@ -7,7 +7,7 @@ import type { TransactionInfo } from './info.js';
 
 /** What the current transaction's callback received. Undefined outside one, and once it has ended. */
 export function currentTransaction(): TransactionInfo | undefined {
-  const transaction = currentFrame().scope?.transaction;
+  const transaction = currentScope()?.transaction;
   return transaction?.running ? transaction.info : undefined;
 }
 
@@ -37,11 +37,19 @@ export function afterRollback(fn: () => unknown): void {
   addHook('afterRollback', fn);
 }
 
+/** The scope that statements join, else the transaction of the innermost data layer's callback. */
+function currentScope(): FrameScope | undefined {
+  const { scope, call } = currentFrame();
+  let innermost = call;
+  while (innermost && !innermost.scope) innermost = innermost.outer;
+  return scope ?? innermost?.scope;
+}
+
 function addHook(kind: Hook['kind'], fn: () => unknown): void {
   requireFunction(fn, kind);
-  const { scope } = currentFrame();
+  const scope = currentScope();
   if (!scope) {
-    const message = `${kind}() was called outside a transaction. Call it inside withTransaction() or a @Transactional() method. A query builder's own transaction has no hooks: wrap it in withTransaction().`;
+    const message = `${kind}() was called outside a transaction. Call it inside withTransaction(), a @Transactional() method or the callback of a library's transaction. One that is begun by hand has no hooks.`;
     throw new TxboundError('TX_PROPAGATION', message);
   }
   if (!scope.transaction.running) throw scope.transaction.refusal();

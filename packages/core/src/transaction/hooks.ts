@@ -7,7 +7,7 @@ import type { TransactionLease } from './lease.js';
 export interface Hook {
   readonly kind: 'afterCommit' | 'afterRollback';
   readonly fn: () => unknown;
-  readonly scope: { readonly undone: boolean };
+  scope: { readonly undone: boolean };
   /** Keeps the hook in the trace and the logging context of the code that registered it. */
   readonly context: AsyncResource;
 }

@@ -45,6 +45,15 @@ export function openTransactions(frame: Frame): Transaction[] {
   return open;
 }
 
+/** `openTransactions`, and then those of the data layers whose callbacks `frame` is inside of. */
+export function enclosingTransactions(frame: Frame): Transaction[] {
+  const open = openTransactions(frame);
+  for (let { call } = frame; call; call = call.outer) {
+    if (call.scope?.transaction.running) open.push(call.scope.transaction);
+  }
+  return open;
+}
+
 function begin<T>(plan: Plan, work: Work<T>, frame: Frame): Promise<T> {
   const startedAt = performance.now();
   const outside = suspend(frame);

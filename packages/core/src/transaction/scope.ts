@@ -34,6 +34,7 @@ export class Scope<T extends ScopeOwner> {
   /** Siblings take turns, so the open savepoints form one chain. */
   #child: Scope<T> | undefined;
   #lastTurn: Promise<unknown> | undefined;
+  #endListeners: ((kept: boolean) => void)[] | undefined;
 
   constructor(
     readonly transaction: T,
@@ -41,6 +42,10 @@ export class Scope<T extends ScopeOwner> {
   ) {
     this.#parent = parent;
     this.#depth = parent ? parent.#depth + 1 : 0;
+  }
+
+  get parent(): Scope<T> | undefined {
+    return this.#parent;
   }
 
   /** Who takes work from this scope's context: a savepoint that succeeded has become part of its parent. */
@@ -62,6 +67,22 @@ export class Scope<T extends ScopeOwner> {
   /** Whether a statement, a joined scope or a savepoint is running. */
   get busy(): boolean {
     return this.#running > 0;
+  }
+
+  /** Whether `scope` is this one, or lies inside it. */
+  contains(scope: Scope<T> | undefined): boolean {
+    while (scope && scope.#depth > this.#depth) scope = scope.#parent;
+    return scope === this;
+  }
+
+  /** Calls `listener` when the scope ends, before its caller hears. For state in memory that must share its fate. */
+  onEnd(listener: (kept: boolean) => void): void {
+    (this.#endListeners ??= []).push(listener);
+  }
+
+  /** Only the first call counts. */
+  announceEnd(kept: boolean): void {
+    this.#endListeners?.splice(0).forEach((listener) => listener(kept));
   }
 
   /** Why new work cannot start here, if it cannot. */
@@ -154,6 +175,7 @@ export class Scope<T extends ScopeOwner> {
     } finally {
       this.#writes += inner.#writes;
       this.#child = undefined;
+      inner.announceEnd(inner.#state.is === 'kept');
     }
   }
 

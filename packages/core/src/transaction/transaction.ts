@@ -4,8 +4,9 @@ import { hasCode, TxboundError } from '../errors.js';
 import { nextId } from '../ids.js';
 import type { CallSite } from '../observe/call-site.js';
 import { printEvent, type TxboundEvent } from '../observe/events.js';
+import type { OpenCall } from '../observe/watch.js';
 import { startTransactionSpan, type Span } from '../observe/spans.js';
-import { quoted } from '../text.js';
+import { printable, quoted } from '../text.js';
 import { onAbort } from '../waiting.js';
 import { startHooks, type Hook } from './hooks.js';
 import { TransactionInfo } from './info.js';
@@ -48,8 +49,7 @@ export class Transaction {
   readonly root: Scope<Transaction> = new Scope<Transaction>(this);
   readonly hooks: Hook[] = [];
   readonly span: Span | undefined;
-  /** Outbound calls that are under way, as the guard describes them. */
-  readonly openCalls: string[] = [];
+  readonly openCalls: OpenCall[] = [];
 
   state: State = { is: 'open' };
   lease: TransactionLease | undefined;
@@ -57,6 +57,8 @@ export class Transaction {
   writes = 0;
   /** What `perTransaction` has made for it. */
   locals: Map<object, unknown> | undefined;
+  /** Rejects a second caller, whose callback a data layer runs. */
+  onInterrupt: ((error: unknown) => void) | undefined;
 
   readonly #inside: Frame;
   #resolve!: (value: never) => void;
@@ -145,8 +147,10 @@ export class Transaction {
     if (this.state.is === 'doomed') return this.interrupt(this.#failure() as Error);
     if (this.state.is !== 'open' && this.state.is !== 'committing') return;
     if (this.lease) return this.interrupt(this.lease.watch.timedOut(limitMs));
+    const [call] = this.openCalls;
     const message =
       `${this} reached its age limit of ${limitMs} ms before its first statement, at ${this.plan.callSite}. ` +
+      (call ? `It is waiting on ${printable(call.target)}, called at ${call.callSite}. ` : '') +
       'Move slow work out of the transaction, or give it a larger maxAgeMs.';
     this.interrupt(new TxboundError('TX_TIMEOUT', message));
   }
@@ -155,8 +159,17 @@ export class Transaction {
   interrupt(error: Error): void {
     if (this.state.is === 'committing') this.lease?.hurryCommit(error);
     if (!this.running) return;
-    if (!this.lease?.inDoubt) this.#reject(error);
+    this.root.announceEnd(false);
+    if (!this.lease?.inDoubt) {
+      this.#reject(error);
+      this.onInterrupt?.(error);
+    }
     this.#fail(error, error);
+  }
+
+  /** One of its statements must stop, which cannot happen without ending the transaction. */
+  stop(reason: Error): void {
+    this.doom('one of its statements was cancelled', reason);
   }
 
   /** Gives up the locks and the session. The callback learns from its signal, or from its next statement. */
@@ -180,6 +193,11 @@ export class Transaction {
     };
     if (this.lease) this.lease.commit(done);
     else done('committed');
+  }
+
+  /** Treats the hooks from `index` on as those of a savepoint that has rolled back. */
+  undoHooks(index: number): void {
+    for (const hook of this.hooks.slice(index)) hook.scope = { undone: true };
   }
 
   /** Why it takes no more work, if it does not. */
@@ -215,9 +233,11 @@ export class Transaction {
   /** `reason` is what running statements reject with. */
   #fail(error: unknown, reason?: Error): void {
     if (!this.running) return;
-    const finished = this.#rollBack({ is: 'failed', error }, reason).then((doubt) =>
-      this.#finish(doubt ? 'unknown' : 'rolled back', doubt ? this.#unknown(doubt, error) : error),
-    );
+    const finished = this.#rollBack({ is: 'failed', error }, reason).then((doubt) => {
+      const failure = doubt ? this.#unknown(doubt, error) : error;
+      this.#finish(doubt ? 'unknown' : 'rolled back', failure);
+      if (reason) this.onInterrupt?.(failure);
+    });
     // Its hooks start a moment after its session is returned.
     this.lease?.home.waitFor(finished);
   }
@@ -248,6 +268,7 @@ export class Transaction {
     this.#stopWatching?.forEach((stop) => stop?.());
     this.#earlyEvents?.forEach(printEvent);
     this.#abortSignal();
+    this.root.announceEnd(!failure);
     if (failure) this.#reject(error);
     this.span?.set({ 'txbound.outcome': outcome }).end(failure);
     if (outcome !== 'unknown') startHooks(this, outcome === 'committed');

@@ -1,6 +1,5 @@
 import { ownFrame } from '../context/frame.js';
-import { memoize } from '../memoize.js';
-import { CallSiteSampler } from '../observe/call-site.js';
+import { callSiteOf } from '../observe/call-site.js';
 import { requireFunction } from '../options.js';
 import { UNNAMED } from '../text.js';
 import type { TransactionInfo } from './info.js';
@@ -9,7 +8,6 @@ import { enterScope, type Work } from './propagation.js';
 
 /** The application calls `withTransaction` itself, or through a helper or two. */
 const CALLER_DEPTH = 3;
-const samplerFor = memoize(() => new CallSiteSampler());
 
 type AlwaysInside = TransactionOptions & { propagation?: 'required' | 'nested' | 'requires-new' | 'mandatory' };
 
@@ -23,10 +21,7 @@ export function withTransaction<T>(fn: (tx: never) => T | PromiseLike<T>, given?
   try {
     requireFunction(fn, 'withTransaction');
     const options = parseTransactionOptions(given, 'withTransaction');
-    const text = Function.prototype.toString.call(fn);
-    // All bound functions have the same text.
-    const sampler = text.endsWith('[native code] }') ? new CallSiteSampler() : samplerFor(text);
-    const callSite = sampler.take(withTransaction, CALLER_DEPTH, ownFrame().request?.route, performance.now());
+    const callSite = callSiteOf(fn, withTransaction, CALLER_DEPTH, ownFrame().request?.route);
     return enterScope({ name: options.name ?? (fn.name || UNNAMED), options, callSite }, fn as Work<T>);
   } catch (error) {
     return Promise.reject(error);

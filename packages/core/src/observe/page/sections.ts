@@ -29,7 +29,7 @@ export function holdersTable(holders: readonly Holder[]): Markup {
         <small>${holder.requestId && `request ${holder.requestId}`}</small>
         <small>${holder.traceId && `trace ${holder.traceId}`}</small>
         <small>${holder.callSite}</small>`,
-      html`${holder.awaiting}`,
+      html`${holder.awaiting}<small>${holder.awaitingAt}</small>`,
       html`<code>${holder.lastStatement}</code><small>${holder.statementCount} so far</small>`,
     ]),
   );

@@ -1,5 +1,5 @@
 import type { Isolation } from 'txbound';
-import type { Settings, Statement } from 'txbound/adapter';
+import { describeSql, type Settings, type Statement } from 'txbound/adapter';
 
 /** The transaction control that libraries send. */
 export type Control =
@@ -7,6 +7,7 @@ export type Control =
   | { readonly is: 'begin'; readonly settings: Settings }
   | { readonly is: 'commit' }
   | { readonly is: 'rollback' }
+  | { readonly is: 'kill'; readonly threadId: number }
   | SavepointControl;
 
 export interface SavepointControl {
@@ -20,11 +21,27 @@ const ISOLATION = /ISOLATION LEVEL (READ UNCOMMITTED|READ COMMITTED|REPEATABLE R
 const CONFIGURE = new RegExp(`^SET TRANSACTION(?: (?:${ISOLATION.source}|READ ONLY|READ WRITE))+$`);
 const BEGIN = /^(?:BEGIN(?: WORK)?|START TRANSACTION(?: WITH CONSISTENT SNAPSHOT| READ ONLY| READ WRITE)*)$/;
 const END = /^(COMMIT|ROLLBACK)(?: WORK)?(?: AND NO CHAIN)?(?: NO RELEASE)?$/;
+const KILL = /^KILL (?:QUERY |CONNECTION )?(\d+)$/;
 const SAVEPOINT = /^(?:(RELEASE SAVEPOINT|SAVEPOINT)|ROLLBACK(?: WORK)? TO(?: SAVEPOINT)?) (?:`(.+)`|([^ ]+))$/s;
+
+/** The texts that libraries send for nearly every transaction, already parsed. */
+const USUAL = new Map(
+  ['BEGIN', 'START TRANSACTION', 'COMMIT']
+    .flatMap((sql) => [sql, `${sql};`, sql.toLowerCase()])
+    .map((sql) => [sql, parse(describeSql(sql))]),
+);
 
 /** Undefined for anything else, including the forms of control that no library sends (`COMMIT AND CHAIN`, `XA`). */
 export function controlOf(statement: Statement): Control | undefined {
+  return statement.endsTransaction || statement.operation === 'KILL'
+    ? (USUAL.get(statement.sql) ?? parse(statement))
+    : undefined;
+}
+
+function parse(statement: Statement): Control | undefined {
   const text = canonical(statement);
+  const kill = KILL.exec(text);
+  if (kill) return { is: 'kill', threadId: Number(kill[1]) };
   if (BEGIN.test(text)) return { is: 'begin', settings: settingsOf(text) };
   const end = END.exec(text);
   if (end) return { is: end[1] === 'COMMIT' ? 'commit' : 'rollback' };

@@ -2,41 +2,38 @@ import type * as mysql2 from 'mysql2';
 import type { Database } from 'txbound';
 import { check, currentContext } from 'txbound/adapter';
 import { Connection, type PromiseConnection } from './connection.js';
-import { Handle } from './handle.js';
-import { CallbackClient, PromiseClient, type Callback, type Run } from './queryable.js';
-import { Sender } from './sender.js';
-import { avoidOccupied } from './occupied-sessions.js';
+import { PlainHandle } from './handle.js';
+import { CallbackClient, PromiseClient, type Callback } from './queryable.js';
+import { Sender, type Call, type Result } from './sender.js';
+import { SessionHandle } from './session-handle.js';
 
 /** mysql2's `Pool`, with `end` also typed as Knex asks. */
 export type Mysql2Pool = mysql2.Pool & { end(callback?: (error?: Error) => void): void };
 
 /**
- * A stand-in for mysql2's pool, for Kysely, Drizzle and Knex. Inside `withTransaction` their queries join it, and
- * their own transactions become savepoints. Ending it leaves `db` open.
+ * A drop-in for mysql2's pool, in callback style, with `promise()` for the other. Inside `withTransaction` its queries
+ * join that, and transactions on its connections become savepoints. Ending it leaves `db` open.
  */
 export function mysql2Pool(db: Database): Mysql2Pool {
-  return poolOf(new Sender(db, 'query builder', 'mysql2Pool'));
+  return poolOf(new Sender(db, 'mysql2', 'mysql2Pool'));
 }
 
 export function poolOf(sender: Sender): Mysql2Pool {
-  // Drizzle asks for the whole of mysql2's type. What cannot be honoured throws, and names the alternative.
+  // Callers ask for the whole of mysql2's type. What cannot be honoured throws, and names the alternative.
   return new Pool(sender) as unknown as Mysql2Pool;
 }
 
+/** A library that is opening a transaction with a callback needs no session but that transaction's. */
+export async function connect(sender: Sender, entry: (...args: never[]) => unknown): Promise<Connection> {
+  const opening = sender.attachment.isOpening(currentContext());
+  return new Connection(sender, opening ? new SessionHandle(sender) : await SessionHandle.take(sender, entry));
+}
+
 class Pool extends CallbackClient {
-  readonly #sender: Sender;
-  readonly #promised: PromisePool;
+  readonly #promised = new PromisePool(this.sender, this);
 
   constructor(sender: Sender) {
-    super((call) => {
-      try {
-        return sender.send(avoidOccupied(currentContext(), sender), call);
-      } catch (error) {
-        return Promise.reject(error);
-      }
-    });
-    this.#sender = sender;
-    this.#promised = new PromisePool(this, sender, this.run);
+    super(sender);
     this.on('newListener', refusePoolEvents);
   }
 
@@ -45,10 +42,7 @@ class Pool extends CallbackClient {
   }
 
   getConnection(callback: (error: Error | null, connection?: Connection) => void): void {
-    void Handle.take(this.#sender, this.getConnection).then(
-      (handle) => callback(null, new Connection(handle)),
-      callback,
-    );
+    void connect(this.sender, this.getConnection).then((connection) => callback(null, connection), callback);
   }
 
   releaseConnection(connection: Connection | PromiseConnection): void {
@@ -61,21 +55,23 @@ class Pool extends CallbackClient {
   }
 
   [Symbol.dispose](): void {}
+
+  protected run(call: Call): Promise<Result> {
+    return new PlainHandle(this.sender).run(call);
+  }
 }
 
 class PromisePool extends PromiseClient {
-  readonly pool: Pool;
-  readonly #sender: Sender;
-
-  constructor(pool: Pool, sender: Sender, run: Run) {
-    super(run);
-    this.pool = pool;
-    this.#sender = sender;
+  constructor(
+    sender: Sender,
+    readonly pool: Pool,
+  ) {
+    super(sender);
     this.on('newListener', refusePoolEvents);
   }
 
   getConnection(): Promise<PromiseConnection> {
-    return Handle.take(this.#sender, this.getConnection).then((handle) => new Connection(handle).promise());
+    return connect(this.sender, this.getConnection).then((connection) => connection.promise());
   }
 
   releaseConnection(connection: PromiseConnection): void {
@@ -85,6 +81,10 @@ class PromisePool extends PromiseClient {
   async end(): Promise<void> {}
 
   async [Symbol.asyncDispose](): Promise<void> {}
+
+  protected run(call: Call): Promise<Result> {
+    return new PlainHandle(this.sender).run(call);
+  }
 }
 
 function refusePoolEvents(event: string | symbol): void {

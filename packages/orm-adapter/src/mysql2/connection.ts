@@ -2,19 +2,19 @@ import { Transform } from 'node:stream';
 import { RowStream } from 'txbound/adapter';
 import type { Handle } from './handle.js';
 import { answer, CallbackClient, PromiseClient, type Callback } from './queryable.js';
-import type { Result } from './sender.js';
+import type { Call, Result, Sender } from './sender.js';
 
 /** A handle in the shape of mysql2's `PoolConnection`. */
 export class Connection extends CallbackClient {
-  readonly #handle: Handle;
   /** The connection's latest stream. */
   #rows: RowStream | undefined;
   #promised: PromiseConnection | undefined;
-  #knexUid: unknown;
 
-  constructor(handle: Handle) {
-    super((call) => handle.run(call));
-    this.#handle = handle;
+  constructor(
+    sender: Sender,
+    readonly handle: Handle,
+  ) {
+    super(sender);
   }
 
   get connection(): this {
@@ -22,21 +22,11 @@ export class Connection extends CallbackClient {
   }
 
   get threadId(): number | undefined {
-    return this.#handle.threadId;
-  }
-
-  get __knexUid(): unknown {
-    return this.#knexUid;
-  }
-
-  /** Knex marks each connection that it takes. It takes them from a promise callback, far from the application's code. */
-  set __knexUid(uid: unknown) {
-    this.#knexUid = uid;
-    this.#handle.blamesFirstStatement = true;
+    return this.handle.threadId;
   }
 
   promise(): PromiseConnection {
-    return (this.#promised ??= new PromiseConnection(this, this.#handle));
+    return (this.#promised ??= new PromiseConnection(this.sender, this));
   }
 
   beginTransaction(callback?: Callback): void {
@@ -56,7 +46,7 @@ export class Connection extends CallbackClient {
   }
 
   release(): void {
-    this.#handle.release();
+    this.handle.release();
   }
 
   /** Drizzle's iterator ends with this, and leaves its stream paused if the loop stopped early. */
@@ -68,11 +58,32 @@ export class Connection extends CallbackClient {
 
   destroy(): void {
     this.#rows?.destroy();
-    this.#handle.destroy();
+    this.handle.cancel();
+    this.release();
   }
 
   [Symbol.dispose](): void {
     this.release();
+  }
+
+  /** `execute` prepares each text once for each session, so there is nothing to do yet. */
+  prepare(sql: Call['sql'], callback: (error: null, statement: object) => void): void {
+    const execute = (values: unknown, done?: Callback): unknown => this.execute(sql, values, done);
+    process.nextTick(callback, null, { execute, close() {} });
+  }
+
+  unprepare(): void {}
+
+  pause(): void {
+    this.#rows?.pause();
+  }
+
+  resume(): void {
+    this.#rows?.resume();
+  }
+
+  protected run(call: Call): Promise<Result> {
+    return this.handle.run(call);
   }
 
   protected override newRows(): RowStream {
@@ -103,13 +114,11 @@ function noRows(): Result {
 
 /** The same handle in the shape of `mysql2/promise`. */
 export class PromiseConnection extends PromiseClient {
-  readonly connection: Connection;
-  readonly #handle: Handle;
-
-  constructor(connection: Connection, handle: Handle) {
-    super((call) => handle.run(call));
-    this.#handle = handle;
-    this.connection = connection;
+  constructor(
+    sender: Sender,
+    readonly connection: Connection,
+  ) {
+    super(sender);
   }
 
   get threadId(): number | undefined {
@@ -126,7 +135,7 @@ export class PromiseConnection extends PromiseClient {
 
   /** A `catch` calls this even if its error came before `beginTransaction`, and that error must survive. */
   async rollback(): Promise<void> {
-    if (!this.#handle.untouched) await this.query('ROLLBACK');
+    if (!this.connection.handle.untouched) await this.query('ROLLBACK');
   }
 
   release(): void {
@@ -141,7 +150,17 @@ export class PromiseConnection extends PromiseClient {
     this.connection.destroy();
   }
 
+  async prepare(sql: Call['sql']): Promise<object> {
+    return { execute: (values: unknown) => this.execute(sql, values), async close() {} };
+  }
+
+  unprepare(): void {}
+
   async [Symbol.asyncDispose](): Promise<void> {
     this.release();
+  }
+
+  protected run(call: Call): Promise<Result> {
+    return this.connection.handle.run(call);
   }
 }

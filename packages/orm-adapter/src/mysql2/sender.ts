@@ -1,6 +1,6 @@
 import type { FieldPacket, QueryOptions } from 'mysql2';
 import type { Database } from 'txbound';
-import { attach, type Attachment, type Context, type RowStream } from 'txbound/adapter';
+import { attach, check, type Attachment, type Context, type RowStream, type Sent } from 'txbound/adapter';
 
 /** One call of `query` or `execute`. */
 export interface Call {
@@ -17,13 +17,21 @@ export class Sender {
   /** Adds what the library's own pool would have had as options. */
   adapt: ((call: Call) => Call) | undefined;
 
+  readonly #caller: string;
+
   /** `name` is what its connections and transactions are called. `caller` is the function that the application called. */
   constructor(db: Database, name: string, caller: string) {
     this.attachment = attach(db, name, caller);
+    this.#caller = caller;
   }
 
-  send(context: Context, call: Call): Promise<Result> {
+  send(context: Context, call: Call): Sent {
     const { via, sql, values } = this.adapt ? this.adapt(call) : call;
-    return this.attachment.send(context, via, sql, values);
+    return this.attachment.start(context, via, sql, values);
+  }
+
+  /** The error for a bad option. */
+  invalid(problem: string): Error {
+    return check.invalid(this.#caller, problem);
   }
 }

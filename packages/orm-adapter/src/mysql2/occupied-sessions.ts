@@ -1,0 +1,23 @@
+import type { Context, ReservedSession, Transaction } from 'txbound/adapter';
+import type { Sender } from './sender.js';
+
+/** The library transactions that are open on each session of `withConnection`, and whether each was begun by hand. */
+const openOn = new WeakMap<ReservedSession, Map<Transaction, boolean>>();
+
+export function occupy(session: ReservedSession, transaction: Transaction, byHand: boolean): void {
+  const open = openOn.get(session) ?? new Map<Transaction, boolean>();
+  openOn.set(session, open.set(transaction, byHand));
+  transaction.root.onEnd(() => open.delete(transaction));
+}
+
+/**
+ * `context`, without its reserved session if that has a library's transaction which may be waiting for the caller.
+ * The library's own pool would give the caller a second connection too.
+ */
+export function avoidOccupied(context: Context, { attachment }: Sender): Context {
+  const session = attachment.reservedIn(context);
+  for (const [transaction, byHand] of (session && openOn.get(session)) ?? []) {
+    if (byHand || context.enclosing.includes(transaction)) return attachment.on(undefined, context);
+  }
+  return context;
+}

@@ -1,0 +1,46 @@
+import type { Sequelize } from 'sequelize';
+import { announceLater } from '../late-hooks.js';
+import type { Connection } from '../mysql2/connection.js';
+import type { Sender } from '../mysql2/sender.js';
+
+interface Transaction {
+  readonly parent: Transaction | undefined;
+  readonly connection: Connection;
+  afterCommit(hook: (transaction: Transaction) => unknown): void;
+  commit(): Promise<void>;
+}
+
+type Callback = (transaction: Transaction) => unknown;
+type Method = (options?: object | Callback, callback?: Callback) => Promise<unknown>;
+
+export function governTransactions(sequelize: Sequelize, sender: Sender): void {
+  const own = sequelize.transaction.bind(sequelize) as unknown as Method;
+  const transaction: Method = (first, second) => {
+    const [options, callback] = typeof first === 'function' ? [undefined, first as Callback] : [first, second];
+    if (!callback) return own(options).then((begun) => withHonestHooks(begun as Transaction));
+    const call = sender.attachment.around(callback, transaction);
+    return call.run(() => own(options, (begun) => callback(withHonestHooks(begun))));
+  };
+  Object.assign(sequelize, { transaction });
+}
+
+/** Sequelize runs `afterCommit` hooks at the end of a savepoint, and after a COMMIT that failed. */
+function withHonestHooks(transaction: Transaction): Transaction {
+  const { afterCommit, commit } = transaction;
+  const hooks: Callback[] = [];
+  const runHooks = async (): Promise<void> => {
+    for (const hook of hooks) await hook.call(transaction, transaction);
+  };
+
+  transaction.afterCommit = (hook) =>
+    typeof hook === 'function' ? void hooks.push(hook) : afterCommit.call(transaction, hook);
+  transaction.commit = async () => {
+    await commit.call(transaction);
+    if (hooks.length === 0) return;
+    const { joinedIn } = transaction.connection.handle;
+    if (transaction.parent) transaction.parent.afterCommit(runHooks);
+    else if (joinedIn) announceLater(joinedIn, 'committed', (fate) => fate === 'committed' && runHooks());
+    else await runHooks();
+  };
+  return transaction;
+}
