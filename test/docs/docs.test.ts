@@ -4,8 +4,8 @@ import ts from 'typescript';
 import { expect, test } from 'vitest';
 
 const read = (path) => readFileSync(path, 'utf8');
-const manual = readdirSync('docs').filter((name) => name.endsWith('.md'));
-const pages = ['README.md', 'CONTRIBUTING.md', ...manual.map((name) => `docs/${name}`)];
+const manual = readdirSync('docs', { recursive: true }).filter((name) => name.endsWith('.md'));
+const pages = ['README.md', 'CHANGELOG.md', 'CONTRIBUTING.md', ...manual.map((name) => `docs/${name}`)];
 
 test('every TypeScript sample type-checks', () => {
   const samples = new Map(

@@ -7,7 +7,7 @@ const eslint = new ESLint();
 test.each([
   ['core/src/text.ts', "import type { Config } from './config.js';", 'imports/no-cycle'],
   ['core/src/mysql/lexer.ts', "export { effectsOf } from './classifier.js';", 'imports/no-cycle'],
-  ['orm-adapter/src/knex.ts', "export { text } from '../../core/dist/adapter/index.js';", 'imports/no-reaching-in'],
+  ['orm-adapter/src/index.ts', "export { text } from '../../core/dist/adapter/index.js';", 'imports/no-reaching-in'],
   ['cli/src/output.ts', "export { quoted } from '../../core/src/text.js';", 'imports/no-reaching-in'],
   ['cli/src/output.ts', "export { quoted } from '@txbound/core/dist/text.js';", 'no-restricted-imports'],
   ['core/src/context/frame.ts', "export type { Tag } from '../mysql/tag.js';", 'no-restricted-imports'],
