@@ -47,10 +47,10 @@ test("a dependency's source map does not pass for the application", async () => 
   const { stdout } = await run(`
     process.setSourceMapsEnabled(true);
     const db = txbound.createDatabase(options);
-    const driver = require('txbound/orm').typeormDriver(db);
+    const driver = require('txbound/typeorm').typeormDriver(db);
     const source = await new (require('typeorm').DataSource)({ type: 'mysql', driver }).initialize();
     await (async function checkout() {
-      await source.transaction(async () => console.log(db.snapshot().holders[0].callSite));
+      await source.transaction((manager) => manager.query('DO 0').then(() => console.log(db.snapshot().holders[0].callSite)));
     })();`);
   expect(stdout).toMatch(/^checkout /);
 });

@@ -7,7 +7,7 @@ import { fileURLToPath } from 'node:url';
 import knex from 'knex';
 import { afterCommit, afterRollback, currentTransaction, withRollback, withTransaction } from 'txbound';
 import { transactional } from 'txbound/express';
-import { knexConfig } from 'txbound/orm';
+import { knexConfig } from 'txbound/knex';
 import { describe, expect, test, vi } from 'vitest';
 import { eventually, failure, gate, never, useDatabase } from '../support/database.js';
 import { insert, serve, startRequest, VERSIONS } from './support.js';

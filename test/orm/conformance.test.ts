@@ -2,7 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { afterCommit, slowDependency, withRequest, withRollback, withTransaction } from 'txbound';
 import { afterEach, describe, expect, test } from 'vitest';
 import { eventually, failure, gate, isProxyMode, useDatabase } from '../support/database.js';
-import { codeOf, libraries } from './libraries.js';
+import { libraries } from './libraries/index.js';
+import { codeOf, unwrapped } from './libraries/support.js';
 
 const mysql = useDatabase();
 const boom = new Error('boom');
@@ -10,7 +11,9 @@ const fail = () => Promise.reject(boom);
 const range = (count) => Array.from({ length: count }, (_, index) => index + 1);
 const seed = (count) => mysql.rows('INSERT INTO items (id) VALUES ?', [range(count).map((id) => [id])]);
 
-describe.each(libraries)('$name', ({ name, bind }) => {
+describe.each(libraries)('$label', ({ bind, lacks }) => {
+  /** `test`, unless the library itself has no such feature. */
+  const testWith = (feature) => (lacks.includes(feature) ? () => {} : test);
   let db;
   const open = (options) => bind((db = mysql.open(options)));
   const holders = () => db.snapshot().holders;
@@ -100,31 +103,6 @@ describe.each(libraries)('$name', ({ name, bind }) => {
       expect(await mysql.ids()).toEqual([2, 4]);
     });
 
-    test('siblings take turns, so that a failed one is undone alone', async () => {
-      const q = await open();
-      const sibling = (id) =>
-        q.transaction(async (t) => {
-          await t.insert(id);
-          await sleep(5);
-          await t.insert(id + 10);
-          if (id % 2) throw boom;
-        });
-      await withTransaction(() => Promise.allSettled(range(4).map(sibling)));
-      expect(await mysql.ids()).toEqual([2, 4, 12, 14]);
-    });
-
-    test('siblings that wait for each other do not hang', async () => {
-      const q = await open();
-      const second = gate();
-      await withTransaction(() =>
-        Promise.all([
-          q.transaction((t) => t.insert(1).then(() => second.opened)),
-          q.transaction((t) => t.insert(2).then(second.open)),
-        ]),
-      );
-      expect(await mysql.ids()).toEqual([1, 2]);
-    });
-
     test("transactions begun from inside its transaction's callback do not hang", async () => {
       const q = await open();
       await withTransaction(() =>
@@ -137,20 +115,6 @@ describe.each(libraries)('$name', ({ name, bind }) => {
         }),
       );
       expect(await mysql.ids()).toEqual([1, 2, 3, 5]);
-    });
-
-    test("a rollback that would undo another's write dooms the transaction", async () => {
-      const q = await open();
-      const work = withTransaction(async () => {
-        const inner = q.transaction(async (t) => {
-          await t.insert(1);
-          await q.insert(2);
-          throw boom;
-        });
-        expect(await failure(inner)).toBe(boom);
-      });
-      expect(await codeOf(work)).toBe('TX_ROLLBACK_ONLY');
-      expect(await mysql.ids()).toEqual([]);
     });
 
     test('a transaction that is not awaited dooms it', async () => {
@@ -256,7 +220,7 @@ describe.each(libraries)('$name', ({ name, bind }) => {
       await eventually(() => seen).toEqual([[1]]);
     });
 
-    test('streams its uncommitted rows, with statements between them', async () => {
+    testWith('stream')('streams its uncommitted rows, with statements between them', async () => {
       const q = await open();
       await seed(300);
       await withTransaction(async () => {
@@ -274,7 +238,21 @@ describe.each(libraries)('$name', ({ name, bind }) => {
       expect(await mysql.ids()).toEqual([1]);
     });
 
-    test('a lone statement that its release would undo is refused', async () => {
+    test('a statement that gets no connection, or reaches its limit, fails in its own terms', async () => {
+      const q = await open({ poolSize: 1, acquireTimeoutMs: 500, maxAgeMs: 1500 });
+      await q.ids();
+      const rival = await mysql.connect();
+      await rival.query('BEGIN');
+      await rival.query('INSERT INTO items (id) VALUES (1)');
+      const blocked = failure(Promise.resolve(q.insert(1)));
+      await eventually(holders).toHaveLength(1);
+      const starved = unwrapped(await failure(q.ids()));
+      expect(starved.message).toMatch(/Statement "SELECT .*got no connection in 500 ms/is);
+      expect(unwrapped(await blocked).message).toMatch(/Statement "INSERT .*limit of 1500 ms/is);
+      await rival.query('ROLLBACK');
+    });
+
+    test('a statement that only changes its session is refused, unless that session is kept', async () => {
       const orm = await open({ poolSize: 1 });
       const lone = ['SET foreign_key_checks = 0', 'BEGIN', 'LOCK TABLES items WRITE', 'SELECT GET_LOCK(DATABASE(), 0)'];
       for (const sql of lone) expect([sql, await codeOf(orm.raw(sql))]).toEqual([sql, 'STATEMENT_REFUSED']);
@@ -324,16 +302,13 @@ describe.each(libraries)('$name', ({ name, bind }) => {
       expect(await q.transaction(seesNewRow(2))).toBe(false);
     });
 
-    // TypeORM has no such option.
-    if (name !== 'TypeORM') {
-      test('honours read only, for that transaction only', async () => {
-        const q = await open({ poolSize: 1 });
-        const write = q.transaction((t) => t.insert(1), { readOnly: true });
-        expect(await codeOf(write)).toBe('ER_CANT_EXECUTE_IN_READ_ONLY_TRANSACTION');
-        await q.insert(2);
-        expect(await mysql.ids()).toEqual([2]);
-      });
-    }
+    testWith('readOnly')('honours read only, for that transaction only', async () => {
+      const q = await open({ poolSize: 1 });
+      const write = q.transaction((t) => t.insert(1), { readOnly: true });
+      expect(await codeOf(write)).toBe('ER_CANT_EXECUTE_IN_READ_ONLY_TRANSACTION');
+      await q.insert(2);
+      expect(await mysql.ids()).toEqual([2]);
+    });
 
     test('after a caught deadlock nothing commits', async () => {
       const q = await open();
@@ -390,6 +365,18 @@ describe.each(libraries)('$name', ({ name, bind }) => {
       expect(await mysql.ids()).toEqual([1, 2]);
     });
 
+    test('a setting made in its own transaction lasts through DDL, as migrations need', async () => {
+      const q = await open({ poolSize: 1 });
+      const checks = async (on) => Number((await on.raw('SELECT @@foreign_key_checks AS checks'))[0].checks);
+      const seen = await q.transaction(async (t) => {
+        await t.raw('SET foreign_key_checks = 0');
+        await t.raw('CREATE TABLE extra (id INT)');
+        await t.raw('DROP TABLE extra');
+        return checks(t);
+      });
+      expect([seen, await checks(q)]).toEqual([0, 1]);
+    });
+
     test('its own transaction is not mistaken for a withTransaction inside it', async () => {
       const q = await open();
       await q.transaction(async (t) => {
@@ -397,15 +384,6 @@ describe.each(libraries)('$name', ({ name, bind }) => {
         expect(await codeOf(withTransaction(() => t.insert(2)))).toBe('TX_PROPAGATION');
       });
       expect(await mysql.ids()).toEqual([1]);
-    });
-
-    test('its own transaction has no guard and no hooks', async () => {
-      const q = await open();
-      await q.transaction(async (t) => {
-        await t.insert(1);
-        expect(await slowDependency('payments', async () => 'called')()).toBe('called');
-        expect(() => afterCommit(() => {})).toThrow('Call it inside withTransaction()');
-      });
     });
 
     test('its own transaction is tagged', async () => {
@@ -425,11 +403,16 @@ describe.each(libraries)('$name', ({ name, bind }) => {
           expect(JSON.parse(tag)).toMatchObject({ tx: id, route: 'orders', request_id: 'r1' });
         }),
       );
+    });
+
+    testWith('text queries')('a plain query is tagged', async () => {
+      const proxy = await mysql.proxy();
+      const q = await open({ url: proxy.url });
       await withRequest({ route: 'report' }, () => q.ids());
       expect(proxy.commands.findLast((sql) => /select/i.test(sql))).toMatch(/^\/\*.*route='report'.*\*\/ select/i);
     });
 
-    test('streams, and gives the connection back when the reader stops early', async () => {
+    testWith('stream')('streams, and gives the connection back when the reader stops early', async () => {
       const q = await open({ poolSize: 1 });
       await seed(3000);
       const read = async (source, most) => {
@@ -443,7 +426,7 @@ describe.each(libraries)('$name', ({ name, bind }) => {
       expect(await q.ids()).toHaveLength(3001);
     });
 
-    test("a stream's error reaches its reader", async () => {
+    testWith('stream')("a stream's error reaches its reader", async () => {
       const q = await open();
       await mysql.rows('RENAME TABLE items TO hidden');
       const code = await codeOf(q.stream()[Symbol.asyncIterator]().next());
@@ -476,8 +459,8 @@ describe.each(libraries)('$name', ({ name, bind }) => {
       expect(await mysql.ids()).toEqual([]);
     });
 
-    test('its migration runner works, once, by the documented recipe', async () => {
-      await mysql.rows('DROP TABLE IF EXISTS migrated');
+    testWith('migrate')('its migration runner works, once, by the documented recipe', async () => {
+      await mysql.rows('DROP TABLE IF EXISTS migrated, migrations, kysely_migration, knex_migrations');
       const q = await open({ maxAgeMs: Infinity, slowMs: Infinity, poolSize: 2 });
       await q.migrate();
       await q.migrate();

@@ -1,13 +1,16 @@
 import 'reflect-metadata';
 import { Injectable, Logger } from '@nestjs/common';
+import { SequelizeModule } from '@nestjs/sequelize';
 import { Test } from '@nestjs/testing';
 import { InjectRepository, TypeOrmModule } from '@nestjs/typeorm';
 import { afterCommit } from 'txbound';
 import { getDatabaseToken, Transactional, TxboundModule } from 'txbound/nest';
-import { typeormDriver } from 'txbound/orm';
+import { sequelizeOptions } from 'txbound/sequelize';
+import { typeormDriver } from 'txbound/typeorm';
 import { Column, Entity, PrimaryColumn, PrimaryGeneratedColumn, type Repository } from 'typeorm';
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { eventually, failure, mode, useDatabase } from '../support/database.js';
+import { partsOf } from './libraries/support.js';
 
 const mysql = useDatabase();
 
@@ -31,7 +34,6 @@ class Stock {
   async take(id: number) {
     const item = await this.items.findOneOrFail({
       where: { id },
-      transaction: true,
       lock: { mode: 'pessimistic_write' },
     });
     if (item.n === 0) throw new Error(`Item ${id} is sold out.`);
@@ -100,19 +102,30 @@ test('a row lock lasts until the method ends, so concurrent calls never oversell
   expect(await stock()).toEqual([0, 1, 0]);
 });
 
+const ownSequelize = () => {
+  const { user: username, allowPublicKeyRetrieval, ...parts } = partsOf(mysql.schema.url);
+  return { ...parts, username, dialect: 'mysql', dialectOptions: { allowPublicKeyRetrieval } };
+};
+
 test.each([
-  ['a pool of its own', () => ({ url: mysql.schema.url, extra: { allowPublicKeyRetrieval: true } }), 1],
-  ["txbound's driver", (db) => ({ driver: typeormDriver(db) }), 0],
-])('a data source with %s is warned of accordingly', async (_, options, warnings) => {
+  [
+    'TypeORM on a pool of its own',
+    TypeOrmModule,
+    () => ({ type: 'mysql', url: mysql.schema.url, extra: { allowPublicKeyRetrieval: true } }),
+    1,
+  ],
+  ['TypeORM on txbound', TypeOrmModule, (db) => ({ type: 'mysql', driver: typeormDriver(db) }), 0],
+  ['Sequelize on a pool of its own', SequelizeModule, ownSequelize, 1],
+  ['Sequelize on txbound', SequelizeModule, (db) => sequelizeOptions(db), 0],
+])('%s is warned of accordingly', async (_, Module, useFactory, warnings) => {
   const warn = vi.spyOn(Logger.prototype, 'warn').mockImplementation(() => {});
   onTestFinished(() => warn.mockRestore());
-  const useFactory = (db) => ({ type: 'mysql', ...options(db) });
   const other = await Test.createTestingModule({
     imports: [
       TxboundModule.forRoot({ url: mysql.schema.url }),
-      TypeOrmModule.forRootAsync({ inject: [getDatabaseToken()], useFactory }),
+      Module.forRootAsync({ inject: [getDatabaseToken()], useFactory }),
     ],
   }).compile();
   await (await other.init()).close();
-  expect(warn.mock.calls.filter(([message]) => message.includes('typeormDriver'))).toHaveLength(warnings);
+  expect(warn.mock.calls.filter(([message]) => message.includes('a pool of its own'))).toHaveLength(warnings);
 });

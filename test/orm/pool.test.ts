@@ -4,7 +4,7 @@ import { detach, withTransaction } from 'txbound';
 import { mysql2Pool } from 'txbound/orm';
 import { describe, expect, test } from 'vitest';
 import { eventually, failure, gate, useDatabase } from '../support/database.js';
-import { codeOf } from './libraries.js';
+import { codeOf } from './libraries/support.js';
 
 const mysql = useDatabase();
 const boom = new Error('boom');
@@ -45,20 +45,30 @@ describe('a connection that is taken', () => {
     const connection = await (async function leakConnection() {
       return await promised.getConnection();
     })();
-    await connection.query("SELECT GET_LOCK(CONCAT(DATABASE(), 'leak'), 0)");
     await eventually(() => mysql.events.map(({ type }) => type)).toEqual(['slow', 'timeout']);
     expect(mysql.events[0].holder.stack[0]).toMatch(/leakConnection.*pool\.test\.ts/);
 
     await eventually(holders).toEqual([]);
-    await eventually(() => mysql.rows("SELECT IS_FREE_LOCK(CONCAT(DATABASE(), 'leak')) AS free")).toEqual([
-      { free: 1 },
-    ]);
     expect(await codeOf(connection.query(INSERT, [1]))).toBe('TX_TIMEOUT');
     await connection.rollback();
     connection.release();
     await promised.query(INSERT, [2]);
     expect(await mysql.ids()).toEqual([2]);
   });
+
+  test.each([200, Infinity])(
+    'keeps a named lock past the age limit, and is reported once, with slowMs %d',
+    async (slowMs) => {
+      const { db, promised } = open({ slowMs, maxAgeMs: 300 });
+      await db.query({ sql: 'DO 0', maxAgeMs: 20_000 });
+      const connection = await promised.getConnection();
+      await connection.query('SELECT GET_LOCK(DATABASE(), 0)');
+      await sleep(1100);
+      expect(await mysql.rows('SELECT IS_USED_LOCK(DATABASE()) AS id')).toEqual([{ id: connection.threadId }]);
+      expect(mysql.events).toMatchObject([{ type: 'slow', holder: { threadId: connection.threadId } }]);
+      expect((await connection.query('SELECT RELEASE_LOCK(DATABASE()) AS released'))[0]).toEqual([{ released: 1 }]);
+    },
+  );
 
   test('is dead once released, and releasing it again does not disturb the next borrower', async () => {
     const { promised, holders } = open({ poolSize: 1 });
@@ -89,6 +99,9 @@ describe('a connection that is taken', () => {
     };
     await leaveOpen();
     await eventually(holders).toEqual([]);
+    expect(mysql.eventsOf('left-open')).toMatchObject([
+      { message: expect.stringMatching(/leaveOpen.*pool\.test\.ts/) },
+    ]);
     expect(await codeOf(withTransaction(leaveOpen))).toBe('TX_ROLLBACK_ONLY');
     expect(await mysql.ids()).toEqual([]);
   });
@@ -107,7 +120,7 @@ describe('a connection that is taken', () => {
     await promised.getConnection();
     const error = await new Promise((resolve) => pool.getConnection(resolve));
     expect(error.code).toBe('POOL_TIMEOUT');
-    expect(error.message).toMatch(/Pinned connection "query builder".*pool\.test\.ts/);
+    expect(error.message).toMatch(/^Connection "mysql2".*pool\.test\.ts/);
   });
 
   test('outlives the age limit while its stream moves', async () => {
@@ -160,12 +173,13 @@ describe('transaction control', () => {
     expect(await mysql.ids()).toEqual([]);
   });
 
-  test('with no BEGIN on the same connection is refused', async () => {
+  test('is refused on the pool itself, and with no BEGIN inside withTransaction', async () => {
     const { promised } = open();
-    const connection = await promised.getConnection();
-    for (const work of [connection.commit(), connection.query('ROLLBACK'), promised.query('BEGIN')]) {
-      expect(await codeOf(work)).toBe('STATEMENT_REFUSED');
-    }
+    expect(await codeOf(promised.query('BEGIN'))).toBe('STATEMENT_REFUSED');
+    await withTransaction(async () => {
+      const connection = await promised.getConnection();
+      for (const sql of ['COMMIT', 'ROLLBACK']) expect(await codeOf(connection.query(sql))).toBe('STATEMENT_REFUSED');
+    });
   });
 
   test('by rollback() does nothing on an unused connection, so that a catch block keeps its error', async () => {
@@ -241,7 +255,9 @@ describe('transaction control', () => {
       await connection.query(INSERT, [id]);
       await (id % 2 ? connection.rollback() : connection.commit());
     };
-    await withTransaction(() => Promise.all(Array.from({ length: 500 }, (_, id) => one(id))));
+    await withTransaction(async () => {
+      for (let id = 0; id < 500; id++) await one(id);
+    });
     expect(await mysql.ids()).toEqual(Array.from({ length: 250 }, (_, index) => index * 2));
     expect(new Set(proxy.commands.join().match(/txbound_orm_\d+/g)).size).toBe(1);
   });
@@ -262,10 +278,23 @@ describe('a connection used from another context', () => {
     expect(await mysql.ids()).toEqual([3]);
   });
 
-  test('is refused there if that would lose its session state', async () => {
-    const connection = await open().promised.getConnection();
+  test('lends it its session, so that as many holders as the pool has all finish', async () => {
+    const { promised } = open({ poolSize: 10, acquireTimeoutMs: 5000 });
+    const connections = await Promise.all(Array.from({ length: 10 }, () => promised.getConnection()));
+    const work = async (connection, id) => {
+      await connection.query('SET @id = ?', [id]);
+      await withTransaction(() => connection.query('INSERT INTO items (id) VALUES (@id)'));
+    };
+    await Promise.all(connections.map(work));
+    expect(await mysql.ids()).toEqual([...connections.keys()]);
+  });
+
+  test('is refused in one that has another session, if that would lose its session state', async () => {
+    const { db, promised } = open();
+    const connection = await promised.getConnection();
     await connection.query('SET foreign_key_checks = 0');
-    expect(await codeOf(withTransaction(() => connection.query(INSERT, [1])))).toBe('TX_PROPAGATION');
+    const work = withTransaction(() => db.query('DO 0').then(() => connection.query(INSERT, [1])));
+    expect(await codeOf(work)).toBe('TX_PROPAGATION');
   });
 
   test('stays in the transaction that it was taken in, and fails once that has ended', async () => {
@@ -355,12 +384,26 @@ describe('the pool', () => {
     expect(await mysql.ids()).toEqual([1]);
   });
 
+  test.each(['', 'NO_BACKSLASH_ESCAPES'])('escapes and formats for sql_mode %j', async (mode) => {
+    const { promised } = open({ sessionVariables: { sql_mode: mode } });
+    const connection = await promised.getConnection();
+    const text = "a'\\";
+    const sql = `SELECT ${promised.escape(text)} AS ${promised.escapeId('a b')}, ${connection.format('? AS c', [text])}`;
+    expect((await connection.query(sql))[0]).toEqual([{ 'a b': text, c: text }]);
+  });
+
+  test('prepares statements, in either style', async () => {
+    const connection = await open().promised.getConnection();
+    await (await connection.prepare(INSERT)).execute([1]);
+    await new Promise((done) => connection.connection.prepare(INSERT, (_, statement) => statement.execute([2], done)));
+    expect(await mysql.ids()).toEqual([1, 2]);
+  });
+
   test('refuses what it cannot honour, and names the alternative', async () => {
     const { pool, promised } = open();
     expect(() => pool.on('connection', () => {})).toThrow(/sessionVariables/);
     expect(() => promised.on('connection', () => {})).toThrow(/sessionVariables/);
     expect(() => pool.once('acquire', () => {})).toThrow(/db\.snapshot/);
-    expect(() => pool.escape('x')).toThrow(/Pass values/);
     const connection = await promised.getConnection();
     expect(() => connection.changeUser({})).toThrow(/createDatabase/);
     expect(await codeOf(connection.query(undefined))).toBe('INVALID_CONFIG');

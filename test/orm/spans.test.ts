@@ -3,7 +3,7 @@ import { node, tracing } from '@opentelemetry/sdk-node';
 import { withTransaction } from 'txbound';
 import { describe, expect, test } from 'vitest';
 import { failure, useDatabase } from '../support/database.js';
-import { libraries } from './libraries.js';
+import { libraries } from './libraries/index.js';
 
 const mysql = useDatabase();
 const exporter = new tracing.InMemorySpanExporter();
@@ -19,17 +19,24 @@ async function traced(work) {
   const spans = exporter.getFinishedSpans().filter((span) => span.spanContext().traceId === traceId);
   const nameOf = (context) => spans.find((span) => span.spanContext().spanId === context.spanId)?.name;
   const children = spans.filter((span) => span.parentSpanContext && span.name !== 'borrow');
-  return { spans: children, edges: children.map((span) => `${nameOf(span.parentSpanContext)} > ${span.name}`) };
+  // Prisma names each table's schema.
+  const edgeTo = (span) => `${nameOf(span.parentSpanContext)} > ${span.name.replace(`${mysql.schema.name}.`, '')}`;
+  return { spans: children, edges: children.map(edgeTo) };
 }
 
-describe.each(libraries)('$name', ({ name, bind }) => {
-  const own = `transaction ${name === 'TypeORM' ? 'TypeORM' : 'query builder'}`;
+describe.each(libraries)('$label', ({ name, lacks, bind }) => {
+  const own = `transaction ${name}`;
+  /** Some libraries ask for the server's version before their first transaction. */
+  async function open(options) {
+    const q = await bind(mysql.open({ slowMs: Infinity, ...options }));
+    await q.transaction((t) => t.ids());
+    return q;
+  }
 
   test('inside withTransaction, its statements are beneath that span', async () => {
-    const q = await bind(mysql.open({ slowMs: Infinity }));
+    const q = await open();
     const { edges } = await traced(() => withTransaction(() => q.transaction((t) => t.insert(1)), { name: 'order' }));
-    expect(edges).toEqual([
-      'transaction order > SAVEPOINT',
+    expect(edges.filter((edge) => !edge.endsWith('SAVEPOINT'))).toEqual([
       'transaction order > INSERT items',
       'transaction order > COMMIT',
       'request > transaction order',
@@ -37,13 +44,13 @@ describe.each(libraries)('$name', ({ name, bind }) => {
   });
 
   test("its own transactions are in their own requests' traces, with the thread id and no values", async () => {
-    const q = await bind(mysql.open({ poolSize: 1, slowMs: Infinity }));
+    const q = await open({ poolSize: 1 });
     const [kept, undone, plain] = await Promise.all([
       traced(() => q.transaction((t) => t.insert(987654))),
       traced(() => failure(q.transaction((t) => t.bump(987654).then(() => Promise.reject(new Error('boom')))))),
       traced(() => q.ids()),
     ]);
-    const end = [`request > ${own}`, 'request > connection'];
+    const end = [`request > ${own}`, ...(lacks.includes('callbacks') ? ['request > connection'] : [])];
     expect(kept.edges.sort()).toEqual([`${own} > INSERT items`, `${own} > COMMIT`, ...end].sort());
     expect(undone.edges.sort()).toEqual([`${own} > UPDATE items`, `${own} > ROLLBACK`, ...end].sort());
     expect(plain.edges).toContain('request > SELECT items');

@@ -1,7 +1,7 @@
 import { withTransaction } from 'txbound';
 import { beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { useDatabase } from '../support/database.js';
-import { libraries } from './libraries.js';
+import { having } from './libraries/index.js';
 
 const mysql = useDatabase();
 const moment = new Date('2024-03-31T01:30:45.678Z');
@@ -10,7 +10,7 @@ const moment = new Date('2024-03-31T01:30:45.678Z');
 const COLUMNS = {
   big: ['BIGINT', '9007199254740993'],
   small_big: ['BIGINT', 42],
-  unsigned_big: ['BIGINT UNSIGNED', 18446744073709551615n],
+  unsigned_big: ['BIGINT UNSIGNED', '18446744073709551615'],
   money: ['DECIMAL(30, 10)', '12345678901234567890.0123456789'],
   ratio: ['DOUBLE', 0.1],
   day: ['DATE', moment],
@@ -42,7 +42,7 @@ const OPTIONS = {
   },
 };
 
-/** TypeORM has options of its own, so the database's must not show through. */
+/** Where a library has options of its own, the database's must not show through. */
 const CONTRARY = { timezone: '-03:00', dateStrings: true, decimalNumbers: true, rowsAsArray: true, typeCast: () => 0 };
 
 const names = Object.keys(COLUMNS);
@@ -55,10 +55,13 @@ beforeAll(() =>
 );
 beforeEach(() => mysql.rows('DELETE FROM kinds'));
 
-describe.each(libraries)('$name', ({ name, bind, native }) => {
+describe.each(having('value options'))('$label', ({ lacks, bind, native }) => {
   test.each(Object.entries(OPTIONS))('reads and writes each value as on its own pool, with %s', async (_, options) => {
     const own = await native(mysql.schema.url, options);
-    const bound = await bind(mysql.open({ connection: name === 'TypeORM' ? CONTRARY : options }), options);
+    const bound = await bind(
+      mysql.open({ connection: lacks.includes('own value options') ? options : CONTRARY }),
+      options,
+    );
     await write(own, 0);
     const expected = await read(own, 0);
     expect(Object.keys(expected)).toEqual(names);

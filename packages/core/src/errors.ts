@@ -35,15 +35,20 @@ export function isFromServer(error: unknown): error is Error & { errno: number }
 
 const DEEPEST_CAUSE = 8;
 
-/** TypeORM keeps the driver's error in `driverError`, and Sequelize in `parent` and `original`. */
-type Wrapper = Error & { driverError?: unknown; parent?: unknown; original?: unknown };
+/** TypeORM keeps the driver's error in `driverError`, Sequelize in `parent` and `original`, and Prisma in `meta`. */
+type Wrapper = Error & {
+  driverError?: unknown;
+  parent?: unknown;
+  original?: unknown;
+  meta?: { driverAdapterError?: unknown };
+};
 
 /** An error and those that it wraps, outermost first: query builders and applications wrap the driver's. */
 export function chainOf(error: unknown): Error[] {
   const chain: Error[] = [];
   for (let at = error; at instanceof Error && chain.push(at) < DEEPEST_CAUSE;) {
-    const { driverError, parent, original, cause } = at as Wrapper;
-    at = driverError ?? parent ?? original ?? cause;
+    const { driverError, parent, original, meta, cause } = at as Wrapper;
+    at = driverError ?? parent ?? original ?? meta?.driverAdapterError ?? cause;
   }
   return chain;
 }

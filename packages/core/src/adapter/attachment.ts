@@ -173,6 +173,11 @@ export class Attachment {
     return this.#callIn(frame)?.claim();
   }
 
+  /** Call in a callback that returns with its transaction open. That then counts as begun by hand. */
+  leaveOpen({ frame }: Context): void {
+    if (frame.call?.scope) watchRequest(frame, frame.call.scope);
+  }
+
   /** Begins a transaction in a `context` that joins none. */
   begin({ frame }: Context, settings: Settings, entry: Entry): ManualTransaction {
     const call = this.#callIn(frame);

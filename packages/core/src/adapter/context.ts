@@ -1,4 +1,4 @@
-import { currentFrame, ownFrame, runIn, type Frame } from '../context/frame.js';
+import { currentFrame, ownFrame, runIn, type Frame, type FrameScope } from '../context/frame.js';
 import type { TxboundError } from '../errors.js';
 import { CallSite, type Entry } from '../observe/call-site.js';
 import type { TxboundEvent } from '../observe/events.js';
@@ -39,6 +39,8 @@ export interface Scope {
   refusal(): TxboundError | undefined;
   /** Whether `scope` is this one, or lies inside it. */
   contains(scope: Scope | undefined): boolean;
+  /** Adds a step to the end of the scope's callback. If it throws, the scope fails. */
+  beforeEnd(step: () => unknown): void;
   /** Calls `listener` when the scope ends, before its caller hears. It must not throw. */
   onEnd(listener: (kept: boolean) => void): void;
   /** Leaves rollback as the only way out. */
@@ -79,6 +81,11 @@ export class Context {
   /** The same object for all code that is inside of the same things. */
   get key(): object {
     return this.frame;
+  }
+
+  /** This context, with its statements in `scope`, which encloses it. */
+  in(scope: Scope): Context {
+    return new Context({ ...this.frame, scope: scope as FrameScope });
   }
 
   run<T>(fn: () => T): T {

@@ -67,6 +67,7 @@ export class Watch implements Listed {
   /** The wait for a session, and later the COMMIT or ROLLBACK. */
   #stepSpan: Span | undefined;
   #slowLimit: Deadline | undefined;
+  #reportedSlow = false;
   #inner: Watch | undefined;
   #statementCount = 0;
   #lastStatement: Sql | undefined;
@@ -165,7 +166,10 @@ export class Watch implements Listed {
     return new TxboundError('TX_TIMEOUT', message);
   }
 
+  /** Only the first call counts. */
   reportSlow(): void {
+    if (this.#reportedSlow) return;
+    this.#reportedSlow = true;
     const holder = this.describe();
     const details = { ...waitAttributes(holder), 'db.query.text': holder.lastStatement };
     this.subject.span?.child('slow', 'internal')?.set(this.#whoAndWhere()).set(details).end();
@@ -200,7 +204,7 @@ export class Watch implements Listed {
     };
   }
 
-  /** Reports the lease once, if it still holds its session after `slowMs`. */
+  /** Reports the lease if it still holds its session after `slowMs`. */
   #watchForSlowness(now: number): void {
     const slowMs = this.subject.plan.slowMs ?? this.observer.config.slowMs;
     if (slowMs === Infinity) return;

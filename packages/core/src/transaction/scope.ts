@@ -34,6 +34,8 @@ export class Scope<T extends ScopeOwner> {
   /** Siblings take turns, so the open savepoints form one chain. */
   #child: Scope<T> | undefined;
   #lastTurn: Promise<unknown> | undefined;
+  #lastSteps: (() => unknown)[] | undefined;
+  #takingLastSteps: Promise<void> | undefined;
   #endListeners: ((kept: boolean) => void)[] | undefined;
 
   constructor(
@@ -73,6 +75,21 @@ export class Scope<T extends ScopeOwner> {
   contains(scope: Scope<T> | undefined): boolean {
     while (scope && scope.#depth > this.#depth) scope = scope.#parent;
     return scope === this;
+  }
+
+  /** Adds a step to the end of the scope's callback. For writes that a data layer has kept in memory. */
+  beforeEnd(step: () => unknown): void {
+    (this.#lastSteps ??= []).push(step);
+  }
+
+  /** Starts those steps, once. Returns nothing when none is left to wait for. */
+  takeLastSteps(): Promise<void> | undefined {
+    const steps = this.#lastSteps;
+    if (!steps || (!this.#takingLastSteps && this.objection())) return undefined;
+    return (this.#takingLastSteps ??= (async () => {
+      for (const step of steps) await step();
+      this.#lastSteps = this.#takingLastSteps = undefined;
+    })());
   }
 
   /** Calls `listener` when the scope ends, before its caller hears. For state in memory that must share its fate. */
@@ -162,6 +179,7 @@ export class Scope<T extends ScopeOwner> {
     const inner = (this.#child = new Scope(this.transaction, this));
     try {
       const value = await work(inner);
+      if (inner.#lastSteps) await inner.takeLastSteps();
       const objection = inner.objection();
       if (objection) throw objection;
       // Nothing is sent: the next savepoint of this depth replaces this one.

@@ -182,6 +182,8 @@ export class Transaction {
     // A blocked event loop can bring the callback's end here ahead of an overdue timer.
     if (this.#overdue) this.expire(this.maxAgeMs as number);
     if (!this.running) return;
+    const lastSteps = this.root.takeLastSteps();
+    if (lastSteps) return void lastSteps.then(() => this.commitNow(value), this.#fail.bind(this));
     const objection = this.root.objection() ?? lazyObjection(value, this.plan.name, this.#inside);
     if (objection) return this.#fail(objection);
 

@@ -1,5 +1,6 @@
 import type { Transform } from 'node:stream';
 import * as mysql2 from 'mysql2';
+import { currentContext } from 'txbound/adapter';
 import { Connection } from '../mysql2/connection.js';
 import { PlainHandle } from '../mysql2/handle.js';
 import { connect } from '../mysql2/pool.js';
@@ -23,6 +24,7 @@ interface Transaction {
 
 interface Runner {
   connection: Marked | undefined;
+  run(): Promise<unknown>;
 }
 
 interface Client {
@@ -82,12 +84,15 @@ export function knexDialect(sender: Sender): new (config: object) => Client {
       };
     }
 
-    /** Only a schema builder runs several statements, which may need one session. */
+    /** Only a schema builder runs several statements, which may need one session. A stream takes one as usual. */
     override runner(builder: object): Runner {
       const runner = super.runner(builder);
-      if (!this.transacting && this.pool && !(builder instanceof SchemaBuilder)) {
-        runner.connection = marked(new QueryConnection(sender, new PlainHandle(sender)));
-      }
+      if (this.transacting || !this.pool || builder instanceof SchemaBuilder) return runner;
+      const { run } = runner;
+      runner.run = () => {
+        runner.connection ??= marked(new QueryConnection(sender, new PlainHandle(sender)));
+        return run.call(runner);
+      };
       return runner;
     }
 
@@ -101,7 +106,14 @@ export function knexDialect(sender: Sender): new (config: object) => Client {
         return super.transaction((trx) => container(withHonestCommit(trx)), ...rest);
       }
       const call = sender.attachment.around(container, this.transaction);
-      const transaction = super.transaction(container, ...rest);
+      const watched: Container = (trx) => {
+        const result = container(trx);
+        if (typeof (result as Partial<PromiseLike<unknown>> | undefined)?.then === 'function') return result;
+        // Other code will end it, as with Objection's `transaction.start`.
+        sender.attachment.leaveOpen(currentContext());
+        return void withHonestCommit(trx);
+      };
+      const transaction = super.transaction(watched, ...rest);
       // Knex calls it a moment later, after the transaction's earlier siblings.
       const evaluate = transaction._evaluateContainer;
       transaction._evaluateContainer = (...args) => call.run(() => evaluate.apply(transaction, args));

@@ -2,8 +2,8 @@ import { helper, Utils, type Collection, type EntityManager } from '@mikro-orm/m
 import { currentContext, type Scope } from 'txbound/adapter';
 
 /**
- * An entity manager for each scope of `withTransaction`, as `em.transactional` has one. With one for all, transactions
- * would flush each other's entities, and a later flush would write changes that had been rolled back.
+ * An entity manager for each scope of `withTransaction`, flushed at its end as that of `em.transactional` is. With one
+ * for all, transactions would flush each other's entities, and a later flush would write changes that had been undone.
  */
 export class Forks {
   readonly #byScope = new WeakMap<Scope, EntityManager | 'its parent'>();
@@ -32,6 +32,8 @@ export class Forks {
     const inherits = !parent.global || parent.config.get('allowGlobalContext');
     const fork = parent.fork({ clear: !inherits, disableContextResolution: true, useContext: false });
     this.#byScope.set(scope, fork);
+    const inside = currentContext().in(scope);
+    if (!scope.transaction.plan.options.readOnly) scope.beforeEnd(() => inside.run(() => fork.flush()));
     if (!inherits) return fork;
     const restorers = entitiesOf(fork).map((entity) => [entity, remember(entity, parent)] as const);
     scope.onEnd((kept) => {

@@ -4,12 +4,13 @@ import {
   MySqlDriver,
   RequestContext,
   type Configuration,
+  type DriverException,
   type EntityManager,
   type Options,
 } from '@mikro-orm/mysql';
 import type { Dialect } from 'kysely';
 import type { PoolOptions } from 'mysql2';
-import type { Database } from 'txbound';
+import { TxboundError, type Database } from 'txbound';
 import { currentContext, type Context } from 'txbound/adapter';
 import { dialectOn } from '../kysely/dialect.js';
 import { announceLater } from '../late-hooks.js';
@@ -55,6 +56,11 @@ export async function createMikroOrm(db: Database, options: Options): Promise<Mi
     constructor(config: Configuration) {
       super(config);
       govern(this.connection as unknown as Connection, sender, forks);
+    }
+
+    /** MikroORM would copy the error into one of its own, and leave no way back to it. */
+    override convertException(error: Error): DriverException {
+      return error instanceof TxboundError ? error : super.convertException(error);
     }
   }
 

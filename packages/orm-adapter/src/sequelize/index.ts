@@ -7,8 +7,8 @@ import { govern } from './govern.js';
 /** The options of Sequelize's own pool, and those of `createDatabase` that replace them. */
 const POOL_OPTIONS = { max: 'poolSize', min: 'minIdle', acquire: 'acquireTimeoutMs', idle: 'idleTimeoutMs' } as const;
 
-/** The key of a `dialectModule`'s method that takes over the instance which was given it. */
-const ADOPT = Symbol('txbound.adopt');
+/** The key of a `dialectModule`'s method that takes over the instance which was given it. `txbound/nest` looks for it. */
+const ADOPT = Symbol.for('txbound.driver');
 
 type Adopting = Sequelize & { options: { dialectModule?: { [ADOPT]?(sequelize: Sequelize): void } } };
 
