@@ -247,8 +247,8 @@ describe.each(libraries)('$label', ({ bind, lacks }) => {
       const blocked = failure(Promise.resolve(q.insert(1)));
       await eventually(holders).toHaveLength(1);
       const starved = unwrapped(await failure(q.ids()));
-      expect(starved.message).toMatch(/Statement "SELECT .*got no connection in 500 ms/is);
-      expect(unwrapped(await blocked).message).toMatch(/Statement "INSERT .*limit of 1500 ms/is);
+      expect(starved.message).toMatch(/Statement "SELECT" .*got no connection in 500 ms/);
+      expect(unwrapped(await blocked).message).toMatch(/Statement "INSERT" .*limit of 1500 ms/);
       await rival.query('ROLLBACK');
     });
 

@@ -74,10 +74,16 @@ describe.each(knexes)('$label', ({ module: knex, entry: { createKnex, knexConfig
     expect((await failure(rows.toArray())).code).toBe('ER_NO_SUCH_TABLE');
   });
 
-  test('a raw BEGIN, which ends with its query, is refused inside withConnection too', async () => {
+  test('inside withConnection, a query beside a transaction that was handed out does not wait for it', async () => {
     const db = mysql.open();
     const k = createKnex(db);
-    expect((await failure(db.withConnection(() => k.raw('BEGIN')))).code).toBe('STATEMENT_REFUSED');
+    await db.withConnection(async () => {
+      const trx = await start(k);
+      await trx('items').insert({ id: 1 });
+      await k('items').insert({ id: 2 });
+      await trx.rollback();
+    });
+    expect(await mysql.ids()).toEqual([2]);
   });
 
   test.each([false, true])('timeout() stops the statement on the server, with cancel %s', async (cancel) => {

@@ -6,7 +6,7 @@ import { sequelizes } from './libraries/index.js';
 const mysql = useDatabase();
 const fail = () => Promise.reject(new Error('boom'));
 
-describe.each(sequelizes)('$label', ({ module: { DataTypes }, instance }) => {
+describe.each(sequelizes)('$label', ({ module: { DataTypes, Sequelize }, entry, instance }) => {
   const open = (options, db = mysql.open()) => instance(db, undefined, options);
   /** What `work` returns on Sequelize's own pool, which must be what it returns on txbound. */
   async function alike(options, work) {
@@ -68,6 +68,11 @@ describe.each(sequelizes)('$label', ({ module: { DataTypes }, instance }) => {
     const ASK = 'SELECT @@time_zone AS zone';
     const zones = async () => [(await sequelize.query(ASK))[0][0].zone, (await db.query(ASK))[0][0].zone];
     expect([await zones(), await withTransaction(zones), await zones()]).toEqual(Array(3).fill(['+05:30', '-04:00']));
+  });
+
+  test('an instance that other code constructs fails its first query with a bad option', async () => {
+    const sequelize = new Sequelize(entry.sequelizeOptions(mysql.open(), { database: 'other' }));
+    await expect(sequelize.authenticate()).rejects.toThrow('"database" cannot be honoured');
   });
 
   test.each([

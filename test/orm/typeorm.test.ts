@@ -113,7 +113,14 @@ describe.each(typeorms)('$label', ({ module: { DataSource, EntitySchema }, entry
       const { id } = await withTransaction(() => source.manager.save(Note, { body: { a: 1 } }));
       expect(await source.manager.findOneBy(Note, { id })).toEqual({ id: '1', body: { a: 1 } });
       await source.manager.update(Note, id, { body: 'hello' });
-      expect(await source.manager.find(Note)).toEqual([{ id: '1', body: 'hello' }]);
+      // TypeORM 0.3.0 cannot read it on its own pool either.
+      const own = await dataSource(undefined, {
+        entities: [Note],
+        url: mysql.schema.url,
+        extra: { allowPublicKeyRetrieval: true },
+      });
+      const read = ({ manager }) => manager.find(Note).catch(String);
+      expect(await read(source)).toEqual(await read(own));
       await source.destroy();
       expect((await db.query('SELECT COUNT(*) AS count FROM note'))[0]).toEqual([{ count: 1 }]);
     });
@@ -151,7 +158,7 @@ describe.each(typeorms)('$label', ({ module: { DataSource, EntitySchema }, entry
       [{ password: 'secret' }, /^(?!.*secret).*"password" cannot be honoured/],
       [{ charset: 'latin1' }, /"charset" cannot be honoured/],
       [{ ssl: {} }, /"ssl" cannot be honoured/],
-      [{ poolSize: 3 }, /as poolSize/],
+      [{ extra: { connectionLimit: 3 } }, /as poolSize/],
       [{ acquireTimeout: 100 }, /as acquireTimeoutMs/],
       [{ multipleStatements: true }, /one by one/],
       [{ timezone: 'Europe/Paris' }, /an offset such as/],

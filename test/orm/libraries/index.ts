@@ -28,8 +28,7 @@ const current = (name) => ({ module: require(name), entry: require(`txbound/${na
 
 /** An entry takes whichever version lies above it, as in a user's project, so a copy of it goes beneath this one. */
 function older(name, version) {
-  mkdirSync(join(OLDER, '.cache'), { recursive: true });
-  const project = mkdtempSync(join(OLDER, '.cache/'));
+  const project = mkdtempSync(join(OLDER, 'node_modules/.project-'));
   try {
     cpSync(join(import.meta.dirname, '../../../packages/orm-adapter/dist'), join(project, 'dist'), { recursive: true });
     mkdirSync(join(project, 'node_modules'));

@@ -21,8 +21,6 @@ import { LibraryCall, type StandInScope } from './library-call.js';
 
 /** The default of 10 would end inside the library that the adapter serves. */
 const THROUGH_A_LIBRARY = 16;
-/** A library's transaction method passes a call on two or three times. */
-const THROUGH_A_METHOD = 5;
 /** The range that both servers take. */
 const OFFSET = /^(?:[+-](?:0\d|1[0-2]):[0-5]\d|\+13:[0-5]\d|\+14:00)$/;
 
@@ -159,8 +157,7 @@ export class Attachment {
    * call has begun its transaction. Inside `withTransaction` the call is a nested scope.
    */
   around(callback: unknown, entry: Entry): { run<T>(call: () => T | PromiseLike<T>): Promise<T> } {
-    const depth = callback ? THROUGH_A_METHOD : THROUGH_A_LIBRARY;
-    return new LibraryCall(this, callSiteOf(callback, entry, depth, ownFrame().request?.route));
+    return new LibraryCall(this, callSiteOf(callback, entry, THROUGH_A_LIBRARY, ownFrame().request?.route));
   }
 
   /** Whether `context` is that of a call of `around` which has yet to begin its transaction. */
@@ -175,7 +172,7 @@ export class Attachment {
 
   /** Call in a callback that returns with its transaction open. That then counts as begun by hand. */
   leaveOpen({ frame }: Context): void {
-    if (frame.call?.scope) watchRequest(frame, frame.call.scope);
+    if (frame.call?.scope) markByHand(frame, frame.call.scope);
   }
 
   /** Begins a transaction in a `context` that joins none. */
@@ -189,7 +186,7 @@ export class Attachment {
     const outcome = transaction.run(() => new Promise<void>((commit, rollBack) => (ending = { commit, rollBack })));
     transaction.boundAge(this.home.config.maxAgeMs);
     if (call) call.open(scope);
-    else watchRequest(frame, scope);
+    else markByHand(frame, scope);
     return {
       context: new Context({ ...frame, scope }),
       scope,
@@ -205,7 +202,8 @@ export class Attachment {
 }
 
 /** Lets the guard see the calls that the request makes while `scope` is open. */
-function watchRequest({ request }: Frame, scope: FrameScope): void {
+function markByHand({ request }: Frame, scope: FrameScope): void {
+  scope.transaction.byHand = true;
   if (!request || !scope.transaction.running) return;
   const open = (request.byHand ??= new Set()).add(scope);
   scope.onEnd(() => open.delete(scope));

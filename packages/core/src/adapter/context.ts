@@ -11,6 +11,8 @@ export interface Transaction {
   readonly plan: { readonly options: TransactionOptions; readonly callSite: { toString(): string } };
   readonly state: { readonly is: 'open' | 'doomed' | 'committing' | 'committed' | 'failed'; readonly error?: unknown };
   readonly root: Scope;
+  /** Whether code that its context does not show will end it. */
+  readonly byHand: boolean;
   /** Its writes and locking reads so far. */
   readonly writes: number;
   readonly hooks: readonly { readonly kind: 'afterCommit' | 'afterRollback' }[];

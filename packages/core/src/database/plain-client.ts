@@ -24,6 +24,7 @@ export class PlainClient implements Client {
   readonly kind: 'statement' | 'stream';
   readonly id = nextId();
   readonly startedAt = performance.now();
+  readonly operation: string;
   readonly maxAgeMs: number;
   readonly isPlainWrite: boolean;
   readonly plan: Client['plan'];
@@ -43,6 +44,7 @@ export class PlainClient implements Client {
     refuseIfPointless(statement, source);
     if (signal?.aborted) throw aborted(signal);
     this.kind = stream ? 'stream' : 'statement';
+    this.operation = statement.operation;
     // A stream's limit is between rows, and says nothing about its age.
     this.maxAgeMs = stream ? Infinity : limitMs;
     this.isPlainWrite = statement.has(Effect.Writes | Effect.EndsTransaction);

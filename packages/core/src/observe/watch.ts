@@ -23,6 +23,7 @@ export interface Subject {
   readonly id: string;
   /** A plain statement has no name, and goes by its operation. `slowMs` replaces the database's. */
   readonly plan: { readonly name?: string; readonly callSite: CallSite; readonly slowMs?: number | undefined };
+  readonly operation?: string;
   readonly startedAt: number;
   /** `Infinity` for no limit. A transaction has one from its first statement. */
   readonly maxAgeMs: number | undefined;
@@ -188,7 +189,7 @@ export class Watch implements Listed {
     return {
       ...this.tag,
       kind,
-      name: name ?? this.#lastStatement?.operation ?? UNNAMED,
+      name: name ?? this.subject.operation ?? UNNAMED,
       threadId,
       ageMs: Math.round(now - startedAt),
       heldMs: this.#state === 'holding' ? Math.round(now - this.since) : 0,

@@ -57,6 +57,8 @@ export class Transaction {
   writes = 0;
   /** What `perTransaction` has made for it. */
   locals: Map<object, unknown> | undefined;
+  /** Whether code that its context does not show will end it. */
+  byHand = false;
   /** Rejects a second caller, whose callback a data layer runs. */
   onInterrupt: ((error: unknown) => void) | undefined;
 

@@ -101,19 +101,19 @@ export function knexDialect(sender: Sender): new (config: object) => Client {
     }
 
     override transaction(container: Container, ...rest: unknown[]): Transaction {
-      // Given no callback, Knex passes a promise's `resolve`, and only `commit()` is left to bring the outcome.
-      if (container.name === '' && String(container).includes('[native code]')) {
-        return super.transaction((trx) => container(withHonestCommit(trx)), ...rest);
-      }
-      const call = sender.attachment.around(container, this.transaction);
       const watched: Container = (trx) => {
         const result = container(trx);
         if (typeof (result as Partial<PromiseLike<unknown>> | undefined)?.then === 'function') return result;
-        // Other code will end it, as with Objection's `transaction.start`.
+        // Other code will end it, as when Knex was given no callback, or by Objection's `transaction.start`.
         sender.attachment.leaveOpen(currentContext());
         return void withHonestCommit(trx);
       };
       const transaction = super.transaction(watched, ...rest);
+      // Given no callback, Knex passes a promise's `resolve`. As a nested scope, that would hold up its siblings.
+      if (currentContext().joins && container.name === '' && String(container).includes('[native code]')) {
+        return transaction;
+      }
+      const call = sender.attachment.around(container, this.transaction);
       // Knex calls it a moment later, after the transaction's earlier siblings.
       const evaluate = transaction._evaluateContainer;
       transaction._evaluateContainer = (...args) => call.run(() => evaluate.apply(transaction, args));

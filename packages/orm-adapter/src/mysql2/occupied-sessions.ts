@@ -1,12 +1,12 @@
 import type { Context, ReservedSession, Transaction } from 'txbound/adapter';
 import type { Sender } from './sender.js';
 
-/** The library transactions that are open on each session of `withConnection`, and whether each was begun by hand. */
-const openOn = new WeakMap<ReservedSession, Map<Transaction, boolean>>();
+/** The library transactions that are open on each session of `withConnection`. */
+const openOn = new WeakMap<ReservedSession, Set<Transaction>>();
 
-export function occupy(session: ReservedSession, transaction: Transaction, byHand: boolean): void {
-  const open = openOn.get(session) ?? new Map<Transaction, boolean>();
-  openOn.set(session, open.set(transaction, byHand));
+export function occupy(session: ReservedSession, transaction: Transaction): void {
+  const open = openOn.get(session) ?? new Set<Transaction>();
+  openOn.set(session, open.add(transaction));
   transaction.root.onEnd(() => open.delete(transaction));
 }
 
@@ -16,8 +16,8 @@ export function occupy(session: ReservedSession, transaction: Transaction, byHan
  */
 export function avoidOccupied(context: Context, { attachment }: Sender): Context {
   const session = attachment.reservedIn(context);
-  for (const [transaction, byHand] of (session && openOn.get(session)) ?? []) {
-    if (byHand || context.enclosing.includes(transaction)) return attachment.on(undefined, context);
+  for (const transaction of (session && openOn.get(session)) ?? []) {
+    if (transaction.byHand || context.enclosing.includes(transaction)) return attachment.on(undefined, context);
   }
   return context;
 }

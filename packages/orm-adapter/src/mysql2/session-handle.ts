@@ -208,11 +208,10 @@ export class SessionHandle implements Handle {
       this.#transaction = new JoinedTransaction(sender, context, scope, attachment.claim(context));
       return Promise.resolve(done());
     }
-    const byHand = !attachment.isOpening(context);
     const begun = attachment.begin(context, settings, this.run);
     const own = (this.#transaction = new OwnTransaction(sender, begun, (timeout) => this.#taken?.reclaim(timeout)));
     const shared = !this.#taken && attachment.reservedIn(context);
-    if (shared) occupy(shared, begun.scope.transaction, byHand);
+    if (shared) occupy(shared, begun.scope.transaction);
     return settings.consistentSnapshot ? own.startNow().then(done) : Promise.resolve(done());
   }
 

@@ -21,15 +21,20 @@ interface Client {
   $transaction(work: unknown, options?: unknown): Promise<unknown>;
 }
 
+type OptionsOf<Class extends new (options: never) => object> = Omit<
+  NonNullable<ConstructorParameters<Class>[0]>,
+  'adapter' | 'accelerateUrl'
+>;
+
 /** The actions that Prisma runs with no transaction of its own. */
 const NEVER_BEGINS = /^(?:find|count|aggregate|groupBy|queryRaw|executeRaw)/;
 
 /** An instance of the generated `PrismaClient`, or of a subclass, on `db`. Disconnecting it leaves `db` open. */
-export function createPrisma<Options extends object, Instance extends object>(
+export function createPrisma<Class extends new (options: never) => object>(
   db: Database,
-  PrismaClient: new (options: Options) => Instance,
-  options: NoInfer<Partial<Options>> = {},
-): Instance {
+  PrismaClient: Class,
+  options: OptionsOf<Class> = {} as OptionsOf<Class>,
+): InstanceType<Class> {
   const sender = new Sender(db, 'Prisma', 'createPrisma');
   if (typeof PrismaClient !== 'function') throw sender.invalid('expected the generated PrismaClient class');
   if ('adapter' in options || 'accelerateUrl' in options) {
@@ -55,7 +60,7 @@ export function createPrisma<Options extends object, Instance extends object>(
     ),
   });
   handler!.dataloader = loaderForEachContext(loader!, sender);
-  return client as unknown as Instance;
+  return client as InstanceType<Class>;
 }
 
 /** Prisma sends all that is asked for in one tick from the first caller's context, and so in that caller's transaction. */

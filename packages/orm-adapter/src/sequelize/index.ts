@@ -12,12 +12,27 @@ const ADOPT = Symbol.for('txbound.driver');
 
 type Adopting = Sequelize & { options: { dialectModule?: { [ADOPT]?(sequelize: Sequelize): void } } };
 
-// Sequelize's own way to reach an instance that other code constructs. Those with other options are not touched.
-Sequelize.afterInit((sequelize) => (sequelize as Adopting).options.dialectModule?.[ADOPT]?.(sequelize));
+const adopted = new WeakSet<Sequelize>();
+
+/** An instance with other options is not touched. */
+function adopt(sequelize: Sequelize): Sequelize {
+  if (!adopted.has(sequelize)) (sequelize as Adopting).options.dialectModule?.[ADOPT]?.(sequelize);
+  adopted.add(sequelize);
+  return sequelize;
+}
+
+// Sequelize's own way to reach an instance that other code constructs. Nobody awaits it, so an error waits for a query.
+Sequelize.afterInit((sequelize) => {
+  try {
+    adopt(sequelize);
+  } catch (error) {
+    sequelize.connectionManager.getConnection = () => Promise.reject(error);
+  }
+});
 
 /** A Sequelize instance on `db`. Closing it leaves `db` open. */
 export function createSequelize(db: Database, options: Options = {}): Sequelize {
-  return new Sequelize(configure(db, options, 'createSequelize'));
+  return adopt(new Sequelize(configure(db, options, 'createSequelize')));
 }
 
 /** The options that `createSequelize` gives Sequelize, for `SequelizeModule` and sequelize-typescript. */
