@@ -3,6 +3,8 @@ import type { Readable } from 'node:stream';
 export const POOL_SIZE = 10;
 
 export type Sql = (text: string, values: unknown[]) => PromiseLike<unknown>;
+/** Whose connections a data layer uses. */
+export type Source = 'own' | 'txbound';
 export type Isolation = 'read committed' | undefined;
 
 /** One library, behind the least that the workloads need. */

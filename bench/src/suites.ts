@@ -1,4 +1,4 @@
-import type { SubjectName } from './subjects/index.js';
+import { LIBRARY_NAMES, type SubjectName } from './subjects/index.js';
 import type { WorkloadName } from './workloads.js';
 
 /** Subjects that take turns on each workload. Those with "txbound" in their name are compared with the best of the rest. */
@@ -45,21 +45,22 @@ const loopback = (subjects: SubjectName[], ...workloads: WorkloadName[]): Suite 
 /** For workloads in which one round of the callers fills a short turn. */
 const large = (...args: Parameters<typeof loopback>): Suite => ({ ...loopback(...args), turnS: 0.5 });
 
+const network = (...args: Parameters<typeof loopback>): Suite => ({ ...large(...args), delayMs: 2 });
+
 export const SUITES: Record<string, Suite[]> = {
-  network: [{ delayMs: 2, turnS: 0.5, subjects: EVERYONE, workloads: TRANSACTIONS }],
+  network: [network(EVERYONE, ...TRANSACTIONS)],
   loopback: [loopback(EVERYONE, ...TRANSACTIONS.slice(0, 5), 'A plain query and a transaction in turn')],
   overhead: [
     loopback(['txbound', 'mysql2'], ...SMALLEST),
     loopback(['txbound execute', 'mysql2 execute'], ...SMALLEST),
   ],
   large: [large(['txbound', 'mysql2'], 'A result of 100,000 rows', 'An insert of 5 MB', 'A stream of 100,000 rows')],
-  adapters: [
-    ...(['Express', 'Nest'] as const).map((name) => loopback([`${name} on txbound`, name], 'One statement')),
-    ...(['Kysely', 'Drizzle', 'Knex', 'TypeORM'] as const).flatMap((name) => [
-      loopback([`${name} in txbound`, `${name} on txbound`, name], 'Three statements in sequence'),
-      loopback([`${name} on txbound`, name], 'A plain query'),
-    ]),
-  ],
+  adapters: (['Express', 'Nest'] as const).map((name) => loopback([`${name} on txbound`, name], 'One statement')),
+  libraries: LIBRARY_NAMES.flatMap((name) => [
+    loopback([`${name} on txbound`, name], 'A plain query', 'A result of 1,000 rows'),
+    loopback([`${name} in txbound`, `${name} on txbound`, name], 'Two statements in sequence'),
+    network([`${name} on txbound`, name], 'Two statements in sequence'),
+  ]),
   tracing: [
     loopback(['txbound traced', 'mysql2 traced'], 'One statement', 'Three statements in sequence', 'A plain query'),
   ],

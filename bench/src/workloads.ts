@@ -56,6 +56,15 @@ export const WORKLOADS = {
     entries: 1,
     run: (client, id) => client.transaction(async (sql) => addEntry(sql, id), 'read committed'),
   },
+  'Two statements in sequence': {
+    callers: 32,
+    entries: 1,
+    run: (client, id) =>
+      client.transaction(async (sql) => {
+        await read(sql, id);
+        await addEntry(sql, id);
+      }),
+  },
   'Three statements in sequence': {
     callers: 32,
     entries: 1,
@@ -105,6 +114,7 @@ export const WORKLOADS = {
   },
 
   'A plain query': { callers: 32, entries: 0, run: (client, id) => read(client.plain, id) },
+  'A result of 1,000 rows': { callers: 4, entries: 0, run: (client) => client.plain(rows(1), []) },
   'A result of 100,000 rows': { callers: 1, entries: 0, run: (client) => client.plain(rows(100), []) },
   'An insert of 5 MB': {
     callers: 1,

@@ -91,7 +91,7 @@ describe('idle transactions', () => {
     const report = await server.doctor('--app', await serveSnapshot(db));
     expect(kinds(report)).toEqual(['idle-transactions', 'pool-full']);
     expect(report.findings[0].owner.callSite).toContain('drills.test.ts');
-    expect(text(report.findings[0])).toMatch(/waiting on .*payments/);
+    expect(text(report.findings[0])).toMatch(/waiting on .*payments, called at .*drills\.test\.ts/);
     expect(text(report.findings[1])).toMatch(/is full while the server is idle[^]*Waiting: 3 x POST \/orders/);
   });
 });

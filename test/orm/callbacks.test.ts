@@ -87,30 +87,30 @@ describe.each(having('callbacks'))("a callback of $label's", ({ bind }) => {
     expect(await mysql.ids()).toEqual([1, 2]);
   });
 
-  test.each([fetch, axios.get])(
-    'that hangs is rejected at the age limit, with the host and both lines',
-    async (get) => {
-      const api = await hangingServer();
-      const db = await mysql.openWarm({ maxAgeMs: 1000 });
-      const q = await bind(db);
-      let signal;
-      const callApi = async () => void (await get(api.url));
-      const placeOrder = async () => {
-        await q.transaction(async (t) => {
-          ({ signal } = currentTransaction());
-          await t.insert(1);
-          await callApi();
-        });
-      };
-      const error = await failure(placeOrder());
-      expect(error).toMatchObject({ code: 'TX_TIMEOUT', message: hereIn(`HTTP ${api.host}, called at callApi`) });
-      const [{ holder }] = mysql.eventsOf('timeout');
-      expect(holder.stack).toContainEqual(expect.stringMatching(/placeOrder|libraries/));
-      expect(signal.aborted).toBe(true);
-      await eventually(() => db.snapshot().holders).toEqual([]);
-      expect(await mysql.locked()).toBe(false);
-    },
-  );
+  test.each([
+    ['fetch', fetch],
+    ['axios', axios.create({ proxy: false }).get],
+  ])('that hangs in %s is rejected at the age limit, with the host and both lines', async (_, get) => {
+    const api = await hangingServer();
+    const db = await mysql.openWarm({ maxAgeMs: 1000 });
+    const q = await bind(db);
+    let signal;
+    const callApi = async () => void (await get(api.url));
+    const placeOrder = async () => {
+      await q.transaction(async (t) => {
+        ({ signal } = currentTransaction());
+        await t.insert(1);
+        await callApi();
+      });
+    };
+    const error = await failure(placeOrder());
+    expect(error).toMatchObject({ code: 'TX_TIMEOUT', message: hereIn(`HTTP ${api.host}, called at callApi`) });
+    const [{ holder }] = mysql.eventsOf('timeout');
+    expect(holder.stack).toContainEqual(expect.stringMatching(/placeOrder|libraries/));
+    expect(signal.aborted).toBe(true);
+    await eventually(() => db.snapshot().holders).toEqual([]);
+    expect(await mysql.locked()).toBe(false);
+  });
 
   test('holds no connection before its first statement', async () => {
     const db = mysql.open();

@@ -1,7 +1,7 @@
 import { api, core, NodeSDK, tracing } from '@opentelemetry/sdk-node';
-import { withRequest, withTransaction } from 'txbound';
+import { slowDependency, withRequest, withTransaction } from 'txbound';
 import { afterAll, beforeEach, expect, test } from 'vitest';
-import { failure, useDatabase } from '../support/database.js';
+import { failure, never, useDatabase } from '../support/database.js';
 
 const t = useDatabase();
 const exporter = new tracing.InMemorySpanExporter();
@@ -100,4 +100,15 @@ test.each([
 ])('%s is named %s', async (sql, name) => {
   await t.open().query(sql);
   expect(spans().map((span) => span.name)).toContain(name);
+});
+
+test("a hung transaction's spans name the line of the slow call", async () => {
+  const db = await t.openWarm({ slowMs: 100 });
+  const charge = slowDependency('payments', never, { mode: 'warn' });
+  const pay = () => charge();
+  await failure(withTransaction(() => db.query('DO 0').then(pay), { name: 'place', maxAgeMs: 500 }));
+  await expect.poll(() => named('transaction place')).toBeDefined();
+  for (const name of ['slow', 'transaction place']) {
+    expect(named(name).attributes['txbound.awaiting_at']).toMatch(/^pay .*spans\.test\.ts/);
+  }
 });

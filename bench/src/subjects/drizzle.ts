@@ -2,13 +2,14 @@ import { sql } from 'drizzle-orm';
 import { drizzle } from 'drizzle-orm/mysql2';
 import { createPool } from 'mysql2';
 import { createDatabase } from 'txbound';
-import { mysql2Pool } from 'txbound/orm';
-import { POOL_SIZE, type Client, type Sql } from '../subject.js';
+import { createDrizzle } from 'txbound/drizzle';
+import { POOL_SIZE, type Client, type Source, type Sql } from '../subject.js';
 
-export function open(url: string, source: 'own' | 'txbound'): Client {
-  const client =
-    source === 'own' ? createPool({ uri: url, connectionLimit: POOL_SIZE }) : mysql2Pool(createDatabase({ url }));
-  const orm = drizzle({ client });
+export function open(url: string, source: Source): Client {
+  const orm =
+    source === 'own'
+      ? drizzle(createPool({ uri: url, connectionLimit: POOL_SIZE }))
+      : createDrizzle(createDatabase({ url }));
   const on =
     (executor: Pick<typeof orm, 'execute'>): Sql =>
     (text, values) =>

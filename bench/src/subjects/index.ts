@@ -1,33 +1,47 @@
-import type { Client, Open } from '../subject.js';
+import type { Client, Open, Source } from '../subject.js';
 
-/** A query builder's queries inside `withTransaction`, in place of its own transaction. */
-async function joined({ plain }: Client): Promise<Client> {
-  const { withTransaction } = await import('txbound');
-  return { plain, transaction: (work) => withTransaction(() => work(plain)) };
+const LIBRARIES = {
+  Kysely: () => import('./kysely.js'),
+  Drizzle: () => import('./drizzle.js'),
+  Knex: () => import('./knex.js'),
+  TypeORM: () => import('./typeorm.js'),
+  Sequelize: () => import('./sequelize.js'),
+  MikroORM: () => import('./mikro-orm.js'),
+  Prisma: () => import('./prisma.js'),
+  mysql2: async () => {
+    const { open } = await import('./mysql2.js');
+    return { open: (url: string, source: Source) => open(url, 'query', source) };
+  },
+} satisfies Record<string, () => Promise<{ open(url: string, source: Source): Client | Promise<Client> }>>;
+
+type Library = keyof typeof LIBRARIES;
+export const LIBRARY_NAMES = Object.keys(LIBRARIES) as Library[];
+
+/** A library on its own pool, on txbound with its own transactions, and with `withTransaction` in their place. */
+function threeWays(name: Library): [string, Open][] {
+  const open = async (url: string, source: Source): Promise<Client> => (await LIBRARIES[name]()).open(url, source);
+  const joined = async (url: string): Promise<Client> => {
+    const [{ plain }, { withTransaction }] = await Promise.all([open(url, 'txbound'), import('txbound')]);
+    return { plain, transaction: (work) => withTransaction(() => work(plain)) };
+  };
+  return [
+    [name, (url) => open(url, 'own')],
+    [`${name} on txbound`, (url) => open(url, 'txbound')],
+    [`${name} in txbound`, joined],
+  ];
 }
 
 /** Each subject loads its library on demand, so that no process holds another's hooks or patches. */
 export const SUBJECTS = {
+  ...(Object.fromEntries(LIBRARY_NAMES.flatMap(threeWays)) as Record<
+    Library | `${Library} ${'on' | 'in'} txbound`,
+    Open
+  >),
   txbound: async (url) => (await import('./txbound.js')).open(url, 'query'),
   'txbound execute': async (url) => (await import('./txbound.js')).open(url, 'execute'),
-  mysql2: async (url) => (await import('./mysql2.js')).open(url, 'query'),
   'mysql2 execute': async (url) => (await import('./mysql2.js')).open(url, 'execute'),
-  Kysely: async (url) => (await import('./kysely.js')).open(url, 'own'),
-  Drizzle: async (url) => (await import('./drizzle.js')).open(url, 'own'),
-  Knex: async (url) => (await import('./knex.js')).open(url, 'own'),
-  TypeORM: async (url) => (await import('./typeorm.js')).open(url, 'own'),
-  Sequelize: async (url) => (await import('./sequelize.js')).open(url),
   'typeorm-transactional': async (url) => (await import('./typeorm-transactional.js')).open(url),
   'nestjs-cls': async (url) => (await import('./nestjs-cls.js')).open(url),
-
-  'Kysely on txbound': async (url) => (await import('./kysely.js')).open(url, 'txbound'),
-  'Drizzle on txbound': async (url) => (await import('./drizzle.js')).open(url, 'txbound'),
-  'Knex on txbound': async (url) => (await import('./knex.js')).open(url, 'txbound'),
-  'TypeORM on txbound': async (url) => (await import('./typeorm.js')).open(url, 'txbound'),
-  'Kysely in txbound': async (url) => joined(await (await import('./kysely.js')).open(url, 'txbound')),
-  'Drizzle in txbound': async (url) => joined(await (await import('./drizzle.js')).open(url, 'txbound')),
-  'Knex in txbound': async (url) => joined(await (await import('./knex.js')).open(url, 'txbound')),
-  'TypeORM in txbound': async (url) => joined(await (await import('./typeorm.js')).open(url, 'txbound')),
   Express: async (url) => (await import('./express.js')).byHand(url),
   'Express on txbound': async (url) => (await import('./express.js')).onTxbound(url),
   Nest: async (url) => (await import('./nest.js')).byHand(url),

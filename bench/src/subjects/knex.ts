@@ -1,14 +1,13 @@
 import { knex, type Knex } from 'knex';
 import { createDatabase } from 'txbound';
-import { knexConfig } from 'txbound/orm';
-import { POOL_SIZE, type Client, type Sql } from '../subject.js';
+import { createKnex } from 'txbound/knex';
+import { POOL_SIZE, type Client, type Source, type Sql } from '../subject.js';
 
-export function open(url: string, source: 'own' | 'txbound'): Client {
-  const builder = knex(
+export function open(url: string, source: Source): Client {
+  const builder =
     source === 'own'
-      ? { client: 'mysql2', connection: { uri: url }, pool: { max: POOL_SIZE } }
-      : knexConfig(createDatabase({ url })),
-  );
+      ? knex({ client: 'mysql2', connection: { uri: url }, pool: { max: POOL_SIZE } })
+      : createKnex(createDatabase({ url }));
   const on =
     (executor: Knex): Sql =>
     (text, values) =>

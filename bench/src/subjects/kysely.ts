@@ -1,13 +1,16 @@
 import { CompiledQuery, Kysely, MysqlDialect } from 'kysely';
 import { createPool } from 'mysql2';
 import { createDatabase } from 'txbound';
-import { mysql2Pool } from 'txbound/orm';
-import { POOL_SIZE, type Client, type Sql } from '../subject.js';
+import { createKysely } from 'txbound/kysely';
+import { POOL_SIZE, type Client, type Source, type Sql } from '../subject.js';
 
-export function open(url: string, source: 'own' | 'txbound'): Client {
-  const pool =
-    source === 'own' ? createPool({ uri: url, connectionLimit: POOL_SIZE }) : mysql2Pool(createDatabase({ url }));
-  const kysely = new Kysely<object>({ dialect: new MysqlDialect({ pool }) });
+export function open(url: string, source: Source): Client {
+  const kysely =
+    source === 'own'
+      ? new Kysely<object>({
+          dialect: new MysqlDialect({ pool: createPool({ uri: url, connectionLimit: POOL_SIZE }) }),
+        })
+      : createKysely<object>(createDatabase({ url }));
   const on =
     (executor: Kysely<object>): Sql =>
     (text, values) =>

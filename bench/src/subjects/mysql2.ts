@@ -1,8 +1,11 @@
 import { createPool } from 'mysql2';
-import { POOL_SIZE, type Client } from '../subject.js';
+import { createDatabase } from 'txbound';
+import { mysql2Pool } from 'txbound/orm';
+import { POOL_SIZE, type Client, type Source } from '../subject.js';
 
-export function open(url: string, method: 'query' | 'execute'): Client {
-  const callbackPool = createPool({ uri: url, connectionLimit: POOL_SIZE });
+export function open(url: string, method: 'query' | 'execute', source: Source = 'own'): Client {
+  const callbackPool =
+    source === 'own' ? createPool({ uri: url, connectionLimit: POOL_SIZE }) : mysql2Pool(createDatabase({ url }));
   const pool = callbackPool.promise();
   return {
     plain: (text, values) => pool[method as 'query'](text, values as never),

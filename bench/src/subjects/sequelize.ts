@@ -1,8 +1,13 @@
 import { Sequelize, Transaction } from 'sequelize';
-import { POOL_SIZE, type Client, type Sql } from '../subject.js';
+import { createDatabase } from 'txbound';
+import { createSequelize } from 'txbound/sequelize';
+import { POOL_SIZE, type Client, type Source, type Sql } from '../subject.js';
 
-export function open(url: string): Client {
-  const sequelize = new Sequelize(url, { logging: false, pool: { max: POOL_SIZE } });
+export function open(url: string, source: Source): Client {
+  const sequelize =
+    source === 'own'
+      ? new Sequelize(url, { logging: false, pool: { max: POOL_SIZE } })
+      : createSequelize(createDatabase({ url }), { logging: false });
   const on =
     (transaction?: Transaction): Sql =>
     (text, replacements) =>

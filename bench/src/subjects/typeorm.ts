@@ -1,21 +1,14 @@
 import { createDatabase } from 'txbound';
-import { typeormDriver } from 'txbound/orm';
+import { createDataSource } from 'txbound/typeorm';
 import { DataSource, type EntityManager } from 'typeorm';
-import { POOL_SIZE, type Client, type Sql } from '../subject.js';
+import { POOL_SIZE, type Client, type Source, type Sql } from '../subject.js';
 
 export function ownDataSource(url: string): DataSource {
   return new DataSource({ type: 'mysql', url, poolSize: POOL_SIZE, extra: { allowPublicKeyRetrieval: true } });
 }
 
-export async function open(url: string, source: 'own' | 'txbound'): Promise<Client> {
-  const dataSource =
-    source === 'own'
-      ? ownDataSource(url)
-      : new DataSource({
-          type: 'mysql',
-          database: new URL(url).pathname.slice(1),
-          driver: typeormDriver(createDatabase({ url })),
-        });
+export async function open(url: string, source: Source): Promise<Client> {
+  const dataSource = source === 'own' ? ownDataSource(url) : createDataSource(createDatabase({ url }));
   await dataSource.initialize();
   const on =
     (manager: EntityManager): Sql =>
