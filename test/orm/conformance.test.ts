@@ -365,6 +365,18 @@ describe.each(libraries)('$label', ({ bind, lacks }) => {
       expect(await mysql.ids()).toEqual([1, 2]);
     });
 
+    test('DDL that the server cannot parse commits nothing', async () => {
+      const q = await open();
+      const work = q.transaction(async (t) => {
+        await t.insert(1);
+        expect(await codeOf(t.raw('TRUNCATE TABLE ?', ['items']))).toBe('ER_PARSE_ERROR');
+        await t.insert(2);
+        throw boom;
+      });
+      expect(await failure(work)).toBe(boom);
+      expect(await mysql.ids()).toEqual([]);
+    });
+
     test('a setting made in its own transaction lasts through DDL, as migrations need', async () => {
       const q = await open({ poolSize: 1 });
       const checks = async (on) => Number((await on.raw('SELECT @@foreign_key_checks AS checks'))[0].checks);

@@ -1,6 +1,6 @@
 import { slowDependency, withRequest, withTransaction } from 'txbound';
 import { describe, expect, test } from 'vitest';
-import { eventually, failure, useDatabase } from '../support/database.js';
+import { eventually, failure, gate, useDatabase } from '../support/database.js';
 import { knexes } from './libraries/index.js';
 
 const mysql = useDatabase();
@@ -49,6 +49,22 @@ describe.each(knexes)('$label', ({ module: knex, entry: { createKnex, knexConfig
       await trx.commit();
     });
     expect(mysql.eventsOf('slow-dependency')).toMatchObject([{ dependency: 'payments', refused: false }]);
+  });
+
+  test('a callback that commits by itself leaves the failure to its caller', async () => {
+    const k = createKnex(await mysql.openWarm({ maxAgeMs: 300 }));
+    const [tooOld, committed] = [gate(), gate()];
+    const work = k.transaction((trx) => void tooOld.opened.then(() => committed.open(trx.commit())));
+    expect((await failure(work)).code).toBe('TX_TIMEOUT');
+    tooOld.open();
+    await expect(committed.opened).resolves.toBeUndefined();
+  });
+
+  test("its pool's counts are the database's", async () => {
+    const k = open({ poolSize: 1 });
+    const { pool } = k.client;
+    const counts = () => [pool.numUsed(), pool.numFree(), pool.numPendingAcquires(), pool.numPendingCreates()];
+    expect(await k.transaction((trx) => trx.raw('DO 0').then(counts))).toEqual([1, 0, 0, 0]);
   });
 
   test('a callback may end its transaction itself', async () => {

@@ -1,4 +1,4 @@
-import { RequestContext } from '@mikro-orm/mysql';
+import { EntitySchema, RequestContext } from '@mikro-orm/mysql';
 import { withTransaction } from 'txbound';
 import { describe, expect, test } from 'vitest';
 import { eventually, failure, gate, useDatabase } from '../support/database.js';
@@ -65,6 +65,71 @@ describe('inside withTransaction', () => {
       expect(await em.findOne(Item, 2)).toBeNull();
     });
     expect(await stored()).toEqual([{ id: 1, n: 6 }]);
+  });
+
+  test('so do changes from a scope that never asks for an entity manager', async () => {
+    const { em } = await open();
+    await mysql.rows('INSERT INTO items (id) VALUES (1)');
+    await RequestContext.create(em, async () => {
+      const item = await em.findOne(Item, 1);
+      const set = (n, ending, options) => withTransaction(() => ((item.n = n), ending?.()), options);
+      await set(1);
+      await failure(set(2, fail));
+      await em.flush();
+      expect(await stored()).toEqual([{ id: 1, n: 1 }]);
+      await set(3, () => failure(set(4, fail, { propagation: 'nested' })));
+      await failure(set(5, () => withTransaction(() => em.count(Item), { propagation: 'requires-new' }).then(fail)));
+    });
+    expect(await stored()).toEqual([{ id: 1, n: 3 }]);
+  });
+
+  test('a rollback leaves earlier changes to be flushed, relations and versions included', async () => {
+    const id = { type: 'number', primary: true };
+    const Line = new EntitySchema({ name: 'Line', properties: { id, cart: { kind: 'm:1', entity: () => Cart } } });
+    const Cart = new EntitySchema({
+      name: 'Cart',
+      properties: {
+        id,
+        details: { type: 'json' },
+        version: { type: 'number', version: true },
+        lines: { kind: '1:m', entity: () => Line, mappedBy: 'cart' },
+      },
+    });
+    const { em, schema } = await open({ entities: [Cart, Line] });
+    await schema.refresh({ dropUnknownTables: false });
+    await RequestContext.create(em, async () => {
+      const cart = em.create(Cart, { details: { tags: [] } });
+      await em.flush();
+      cart.details.tags.push('kept');
+      em.create(Line, { cart: em.create(Cart, { details: {} }) });
+      cart.lines.add(em.create(Line, { cart }));
+      const undone = async () => {
+        cart.details.tags.push('undone');
+        em.create(Line, { cart });
+        await em.flush();
+        throw boom;
+      };
+      expect(await failure(withTransaction(undone))).toBe(boom);
+      await withTransaction(() => {});
+    });
+    const carts = await em.fork().findAll(Cart, { populate: ['lines'], orderBy: { id: 'asc' } });
+    expect(carts.map(({ details, version, lines }) => [details, version, lines.length])).toEqual([
+      [{ tags: ['kept'] }, 2, 1],
+      [{}, 1, 1],
+    ]);
+  });
+
+  test("MikroORM's propagation treats it as the existing transaction", async () => {
+    const { em } = await open();
+    const write = (propagation, id) => em.transactional((inner) => void inner.create(Item, { id }), { propagation });
+    const work = withTransaction(async () => {
+      const modes = ['requires_new', 'not_supported', 'required', 'nested', 'supports', 'mandatory'];
+      for (const [id, propagation] of modes.entries()) await write(propagation, id);
+      expect(await em.count(Item)).toBe(6);
+      await write('never', 9);
+    });
+    expect((await failure(work)).code).toBe('TX_PROPAGATION');
+    expect(await mysql.ids()).toEqual([0, 1]);
   });
 
   test('subscribers hear of a commit only once the work has committed', async () => {

@@ -203,6 +203,23 @@ describe('transaction control', () => {
     expect(await mysql.ids()).toEqual([2]);
   });
 
+  test.each(['SET autocommit=0', 'set @@session.autocommit = OFF'])(
+    'takes %j before BEGIN or after it',
+    async (sql) => {
+      const connection = await open().promised.getConnection();
+      await connection.query(sql);
+      await connection.beginTransaction();
+      await connection.query(sql);
+      await connection.query(INSERT, [1]);
+      await connection.commit();
+      await connection.query(INSERT, [2]);
+      await connection.rollback();
+      await connection.query('SET autocommit = 1');
+      await connection.query(INSERT, [3]);
+      expect(await mysql.ids()).toEqual([1, 3]);
+    },
+  );
+
   test('by SET TRANSACTION alone applies to the next statement', async () => {
     const connection = await open().promised.getConnection();
     await connection.query('SET TRANSACTION READ ONLY');
@@ -390,6 +407,28 @@ describe('the pool', () => {
     const text = "a'\\";
     const sql = `SELECT ${promised.escape(text)} AS ${promised.escapeId('a b')}, ${connection.format('? AS c', [text])}`;
     expect((await connection.query(sql))[0]).toEqual([{ 'a b': text, c: text }]);
+  });
+
+  test('shows its options, and lets one connection turn on named placeholders', async () => {
+    const { pool, promised } = open({ poolSize: 3 });
+    expect(pool.config).toMatchObject({
+      connectionLimit: 3,
+      connectionConfig: { database: mysql.schema.name, password: undefined },
+    });
+    const connection = await promised.getConnection();
+    await connection.connect();
+    connection.config.namedPlaceholders = true;
+    expect((await connection.execute('SELECT :a AS a', { a: 'x' }))[0]).toEqual([{ a: 'x' }]);
+    expect(() => (connection.config.queryFormat = String)).toThrow('"queryFormat" cannot change on one connection');
+  });
+
+  test("a query's timeout leaves out the wait for a connection", async () => {
+    const { promised } = open({ poolSize: 1 });
+    const sleepFor = (seconds) => promised.query({ sql: `DO SLEEP(${seconds})`, timeout: 700 });
+    await Promise.all([0.3, 0.3, 0.3, 0.3].map(sleepFor).concat(withTransaction(() => sleepFor(0.3))));
+    for (const run of [() => sleepFor(20), () => withTransaction(() => sleepFor(20))]) {
+      expect((await failure(run())).message).toMatch(/limit of 700 ms.*a larger timeout/);
+    }
   });
 
   test('prepares statements, in either style', async () => {

@@ -1,5 +1,6 @@
-import { withTransaction } from 'txbound';
-import { describe, expect, test } from 'vitest';
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { afterCommit, afterRollback, withTransaction } from 'txbound';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { eventually, failure, useDatabase } from '../support/database.js';
 import { sequelizes } from './libraries/index.js';
 
@@ -32,6 +33,29 @@ describe.each(sequelizes)('$label', ({ module: { DataTypes, Sequelize }, entry, 
       [3, [3]],
       [4, [3, 4]],
     ]);
+  });
+
+  test("with useCLS, queries follow the namespace's transaction, and those of hooks do not", async () => {
+    const storage = new AsyncLocalStorage();
+    Sequelize.useCLS({
+      run: (fn) => storage.run(new Map(storage.getStore()), fn),
+      bind: (fn) => fn,
+      get: (key) => storage.getStore()?.get(key),
+      set: (key, value) => storage.getStore()?.set(key, value),
+    });
+    onTestFinished(() => delete Sequelize._cls);
+    const sequelize = open();
+    const create = (id) => sequelize.models.Item.create({ id });
+    const write = (id, ending) =>
+      sequelize.transaction(async () => {
+        await create(id);
+        afterCommit(() => create(id + 10));
+        afterRollback(() => create(id + 20));
+        await ending?.();
+      });
+    await write(1);
+    await failure(write(2, fail));
+    await eventually(mysql.ids).toEqual([1, 11, 22]);
   });
 
   test('counts the rows that an update changed, as on its own pool', async () => {

@@ -83,6 +83,13 @@ describe.each(typeorms)('$label', ({ module: { DataSource, EntitySchema }, entry
       expect(await mysql.ids()).toEqual([]);
     });
 
+    test('keeps its session when its first use is a transaction', async () => {
+      const runner = (await open()).source.createQueryRunner();
+      await runner.manager.transaction((manager) => manager.query('SET @mark = 7'));
+      expect(await runner.query("SELECT CONCAT(@mark, '') AS mark")).toEqual([{ mark: '7' }]);
+      await runner.release();
+    });
+
     test('that outlives its transaction does not autocommit', async () => {
       const runner = (await open()).source.createQueryRunner();
       await withTransaction(() => runner.manager.save(Item, { id: 1 }));

@@ -5,7 +5,7 @@ import { POOL_SIZE, type Client, type Source, type Sql } from '../subject.js';
 
 export async function open(url: string, source: Source): Promise<Client> {
   const options = { entities: [], discovery: { warnWhenNoEntities: false } };
-  const own = { clientUrl: url, pool: { max: POOL_SIZE }, driverOptions: { allowPublicKeyRetrieval: true } };
+  const own = { clientUrl: url.split('?')[0], pool: { max: POOL_SIZE } };
   const orm = await (source === 'own'
     ? MikroORM.init({ ...options, ...own })
     : createMikroOrm(createDatabase({ url }), options));

@@ -15,9 +15,8 @@ export async function instance(db, url, given) {
   let orm;
   if (db) orm = await createMikroOrm(db, options);
   else {
-    const { database: dbName, allowPublicKeyRetrieval, ...parts } = partsOf(url);
-    const driverOptions = { allowPublicKeyRetrieval, ...options.driverOptions };
-    orm = await MikroORM.init({ ...parts, dbName, ...options, driverOptions });
+    const { database: dbName, host, port, user, password } = partsOf(url);
+    orm = await MikroORM.init({ host, port, user, password, dbName, ...options });
   }
   onTestFinished(() => orm.close());
   return orm;

@@ -9,6 +9,7 @@ export { copyValues } from '../mysql/copy-values.js';
 export { RowStream } from '../mysql/row-stream.js';
 export { describeSql, type Statement } from '../mysql/statement.js';
 export { isTransactional } from '../transaction/decorator.js';
+export { onEachScope } from '../transaction/propagation.js';
 export { boundary, currentContext, type Boundary, type Context, type Scope, type Transaction } from './context.js';
 export { httpAnswerFor, requestIdOf, type HttpAnswer } from './http.js';
 export {

@@ -192,6 +192,7 @@ export class SessionLease implements Lease, Borrower<Session> {
     if (typeof step === 'string') return this.#sql?.sendSavepoint(step);
     if (step.settled) return;
     step.state = 'queued';
+    step.startTimeout();
     this.watch.sent(step, session.wire.backslashEscapes);
     if (this.#sql) return this.#sql.send(step);
     // A read can run again elsewhere, so it need not wait for a stale session's check. Where no ping can go beside it,

@@ -53,7 +53,7 @@ export class PlainClient implements Client {
     this.span = Span.start(statement.operation, 'client');
     const lease = (this.lease = source.lend(this));
 
-    const ageLimit = new Deadline(this.startedAt + limitMs, () => this.interrupt(lease.watch.timedOut(limitMs)));
+    const ageLimit = new Deadline(this.startedAt + limitMs, () => this.expire(limitMs));
     const stopWatching = signal && onAbort(signal, () => lease.withdraw(aborted(signal)));
     query.owner = this;
     query.onEnd = (error) => {
@@ -65,6 +65,10 @@ export class PlainClient implements Client {
     stream.onProgress = () => ageLimit.postpone(performance.now() + limitMs);
     // A session that is kept is worth draining. A pooled one is cheaper to replace.
     stream.onAbandoned = () => (source.keepsSession ? lease.withdraw(abandoned()) : this.interrupt(abandoned()));
+  }
+
+  expire(limitMs: number, option?: string): void {
+    this.interrupt(this.lease.watch.timedOut(limitMs, option));
   }
 
   interrupt(error: Error): void {

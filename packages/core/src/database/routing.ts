@@ -14,14 +14,14 @@ import type { Transaction } from '../transaction/transaction.js';
 import { PlainClient, type Origin } from './plain-client.js';
 import { sourceFor, type Home, type Lease } from './source.js';
 
-/** mysql2's options for one statement. Its `timeout` means the same as `maxAgeMs`. */
+/** mysql2's options for one statement. Its `timeout` acts as `maxAgeMs` does, but counts from when it has a session. */
 export interface StatementOptions extends QueryOptions {
   /** Replaces the database's limit for a plain statement. In a transaction, reaching it ends the transaction. */
   maxAgeMs?: number | undefined;
 }
 
-const limitSchema = z.object({ maxAgeMs: limit });
-const NO_LIMIT = { maxAgeMs: undefined };
+const limitSchema = z.object({ maxAgeMs: limit, timeout: limit }).partial();
+const NO_LIMITS = { maxAgeMs: undefined, timeout: undefined };
 
 /** A statement that is on its way. */
 export interface Sent {
@@ -46,24 +46,32 @@ export function submit(
     const text = typeof sql === 'string' ? sql : sql?.sql;
     if (typeof text !== 'string') throw invalid(entry.name, 'expected SQL text, or options with "sql"');
     if (typeof values === 'function') throw invalid(entry.name, 'it takes no callback');
-    const wanted = given?.maxAgeMs ?? (given?.timeout || undefined);
-    const { maxAgeMs } = wanted === undefined ? NO_LIMIT : parseOptions(limitSchema, { maxAgeMs: wanted }, entry.name);
+    const { maxAgeMs, timeout } = limitsOf(given, typeof via === 'object', entry.name);
     const copies = copyValues(text, values === undefined ? given?.values : values, via === 'execute');
     const statement = sql instanceof Statement ? sql : describeSql(text);
     const query = new Query(statement, via, copies, given && driverOptions(given));
 
+    query.timeoutMs = timeout;
     query.timeZone = origin.timeZone;
     frame ??= currentFrame();
     if (frame.scope) join(home, frame.scope.owner, query, maxAgeMs).send(query);
     else {
       const source = sourceFor(home, frame);
-      const limitMs = maxAgeMs ?? (source.limitsStatements ? home.config.maxAgeMs : Infinity);
+      const usualMs = source.limitsStatements ? home.config.maxAgeMs : Infinity;
+      const limitMs = maxAgeMs ?? (timeout ? Math.max(usualMs, timeout + home.config.acquireTimeoutMs) : usualMs);
       new PlainClient(source, frame, query, limitMs, origin).lease.send(query);
     }
     return query;
   } catch (error) {
     return { result: Promise.reject(error), settled: true, stop: () => undefined };
   }
+}
+
+/** A stream's only limit is the one between its rows. */
+function limitsOf(given: StatementOptions | undefined, isStream: boolean, caller: string): z.infer<typeof limitSchema> {
+  if (given?.maxAgeMs === undefined && !given?.timeout) return NO_LIMITS;
+  const limits = parseOptions(limitSchema, { maxAgeMs: given.maxAgeMs, timeout: given.timeout || undefined }, caller);
+  return isStream ? { maxAgeMs: limits.maxAgeMs ?? limits.timeout } : limits;
 }
 
 /** mysql2 takes microseconds to copy options, so a statement that has none goes as text. */

@@ -1,4 +1,5 @@
 import type { FieldPacket, QueryOptions } from 'mysql2';
+import { Deadline } from '../deadline.js';
 import { isFromServer, TxboundError } from '../errors.js';
 import type { Span } from '../observe/spans.js';
 import { Effect } from './effects.js';
@@ -54,11 +55,14 @@ export class Query extends Command {
   /** Whether a transaction reports its failure too. */
   joined = false;
   /** What must end for it to stop: its transaction, or its own client. */
-  owner: { stop(reason: Error): void } | undefined;
+  owner: { stop(reason: Error): void; expire(limitMs: number, option: string): void } | undefined;
+  /** mysql2's `timeout`. Unlike an age limit, it leaves out the wait for a session. */
+  timeoutMs: number | undefined;
   /** The offset that its session must be at, where that is not the database's own. */
   timeZone: string | undefined;
   startedAt = 0;
   span: Span | undefined;
+  #timeout: Deadline | undefined;
   #resolve!: (result: Result | Promise<never>) => void;
 
   constructor(
@@ -72,6 +76,13 @@ export class Query extends Command {
     this.result = new Promise((resolve) => (this.#resolve = resolve));
   }
 
+  /** Call once it has a session. */
+  startTimeout(): void {
+    const { timeoutMs } = this;
+    if (timeoutMs)
+      this.#timeout ??= new Deadline(performance.now() + timeoutMs, () => this.owner?.expire(timeoutMs, 'timeout'));
+  }
+
   stop(reason: Error): void {
     if (!this.settled) this.owner?.stop(reason);
   }
@@ -80,6 +91,7 @@ export class Query extends Command {
   settle(error: Error | undefined, rows?: unknown, fields?: FieldPacket[]): void {
     if (this.settled) return;
     this.settled = true;
+    this.#timeout?.cancel();
     this.onEnd?.(error);
     if (!error) return this.#resolve([rows, fields]);
     // A statement that nobody awaits need not crash the process over what its transaction's caller will hear.

@@ -157,10 +157,10 @@ export class Watch implements Listed {
     this.#state = 'ended';
   }
 
-  /** Returns the error. */
-  timedOut(limitMs: number): TxboundError {
+  /** Returns the error. `option` is what set the limit. */
+  timedOut(limitMs: number, option = 'maxAgeMs'): TxboundError {
     const holder = this.describe();
-    const message = `${identify(holder)} reached its age limit of ${limitMs} ms. ${activity(holder)} ${ADVICE[holder.kind]}, or give it a larger maxAgeMs.`;
+    const message = `${identify(holder)} reached its age limit of ${limitMs} ms. ${activity(holder)} ${ADVICE[holder.kind]}, or give it a larger ${option}.`;
     this.subject.span?.set(waitAttributes(holder));
     this.observer.metrics.count('ageTimeouts');
     this.observer.report({ type: 'timeout', holder, message });

@@ -54,7 +54,24 @@ export function enclosingTransactions(frame: Frame): Transaction[] {
   return open;
 }
 
-function begin<T>(plan: Plan, work: Work<T>, frame: Frame): Promise<T> {
+const scopeListeners = new Set<() => void>();
+
+/** Calls `listener` inside each new transaction and nested scope, before the callback. Returns the undo. */
+export function onEachScope(listener: () => void): () => void {
+  scopeListeners.add(listener);
+  return () => void scopeListeners.delete(listener);
+}
+
+function announced<T>(work: Work<T>): Work<T> {
+  if (scopeListeners.size === 0) return work;
+  return (tx) => {
+    for (const listener of scopeListeners) listener();
+    return work(tx);
+  };
+}
+
+function begin<T>(plan: Plan, given: Work<T>, frame: Frame): Promise<T> {
+  const work = announced(given);
   const startedAt = performance.now();
   const outside = suspend(frame);
   const { retries } = plan.options;
@@ -74,7 +91,7 @@ function join<T>(plan: Plan, work: Work<T>, frame: Frame, scope: FrameScope): Pr
 
 function nest<T>(plan: Plan, work: Work<T>, frame: Frame, scope: FrameScope): Promise<T> {
   checkJoin(plan, scope);
-  return scope.nest((inner) => runInner(plan, work, { ...frame, scope: inner }, scope.transaction));
+  return scope.nest((inner) => runInner(plan, announced(work), { ...frame, scope: inner }, scope.transaction));
 }
 
 function runPlain<T>(_plan: Plan, work: Work<T>, frame: Frame): Promise<T> {

@@ -145,10 +145,10 @@ export class Transaction {
     return signal && this.running ? onAbort(signal, abort) : undefined;
   }
 
-  expire(limitMs: number): void {
+  expire(limitMs: number, option?: string): void {
     if (this.state.is === 'doomed') return this.interrupt(this.#failure() as Error);
     if (this.state.is !== 'open' && this.state.is !== 'committing') return;
-    if (this.lease) return this.interrupt(this.lease.watch.timedOut(limitMs));
+    if (this.lease) return this.interrupt(this.lease.watch.timedOut(limitMs, option));
     const [call] = this.openCalls;
     const message =
       `${this} reached its age limit of ${limitMs} ms before its first statement, at ${this.plan.callSite}. ` +

@@ -1,6 +1,6 @@
 import type { Pool } from 'mysql2';
 import type { Database } from 'txbound';
-import { poolOf } from '../mysql2/pool.js';
+import { connectSparingly, poolOf } from '../mysql2/pool.js';
 import { Sender } from '../mysql2/sender.js';
 
 interface Transactor {
@@ -24,5 +24,5 @@ export function drizzleOn<Orm>(db: Database, config: object, create: (client: Po
     };
     return target;
   };
-  return govern(create(poolOf(sender)) as Transactor) as Orm;
+  return govern(create(poolOf(sender, connectSparingly)) as Transactor) as Orm;
 }

@@ -1,9 +1,9 @@
 import type { Transform } from 'node:stream';
 import * as mysql2 from 'mysql2';
-import { currentContext } from 'txbound/adapter';
+import { currentContext, type Context } from 'txbound/adapter';
 import { Connection } from '../mysql2/connection.js';
 import { PlainHandle } from '../mysql2/handle.js';
-import { connect } from '../mysql2/pool.js';
+import { connectSparingly } from '../mysql2/pool.js';
 import type { Sender } from '../mysql2/sender.js';
 import { methods, requireParts } from '../private-parts.js';
 
@@ -68,7 +68,7 @@ export function knexDialect(sender: Sender): new (config: object) => Client {
 
     initializePool(): void {
       const acquire = async (): Promise<Marked> => {
-        const connection = await connect(sender, acquire);
+        const connection = await connectSparingly(sender, acquire);
         // Knex 3.3 writes some DDL by the server's version. It asks once.
         await this.checkVersion?.(connection);
         return marked(connection);
@@ -81,6 +81,11 @@ export function knexDialect(sender: Sender): new (config: object) => Client {
           return true;
         },
         async destroy() {},
+        // Health checks read these.
+        numUsed: () => sender.db.snapshot().pool.held,
+        numFree: () => sender.db.snapshot().pool.idle,
+        numPendingAcquires: () => sender.db.snapshot().pool.waiting,
+        numPendingCreates: () => sender.db.snapshot().pool.preparing,
       };
     }
 
@@ -104,15 +109,14 @@ export function knexDialect(sender: Sender): new (config: object) => Client {
       const watched: Container = (trx) => {
         const result = container(trx);
         if (typeof (result as Partial<PromiseLike<unknown>> | undefined)?.then === 'function') return result;
-        // Other code will end it, as when Knex was given no callback, or by Objection's `transaction.start`.
-        sender.attachment.leaveOpen(currentContext());
-        return void withHonestCommit(trx);
+        // Other code may end it, as when Knex was given no callback, or after Objection's `transaction.start`.
+        const context = currentContext();
+        sender.attachment.leaveOpen(context);
+        return makeCommitHonest(trx, isResolver(container) ? undefined : context);
       };
       const transaction = super.transaction(watched, ...rest);
-      // Given no callback, Knex passes a promise's `resolve`. As a nested scope, that would hold up its siblings.
-      if (currentContext().joins && container.name === '' && String(container).includes('[native code]')) {
-        return transaction;
-      }
+      // As a nested scope, one that has no callback would hold up its siblings.
+      if (currentContext().joins && isResolver(container)) return transaction;
       const call = sender.attachment.around(container, this.transaction);
       // Knex calls it a moment later, after the transaction's earlier siblings.
       const evaluate = transaction._evaluateContainer;
@@ -132,14 +136,19 @@ export function knexDialect(sender: Sender): new (config: object) => Client {
   };
 }
 
-/** Knex's own `commit()` resolves whatever the outcome. */
-function withHonestCommit(trx: Transactor): Transactor {
+/** Given no callback, Knex passes a promise's `resolve` in its place. */
+function isResolver(container: Container): boolean {
+  return container.name === '' && String(container).includes('[native code]');
+}
+
+/** Knex's own `commit()` resolves whatever the outcome. That suits only code in `callback`, whose caller will hear. */
+function makeCommitHonest(trx: Transactor, callback: Context | undefined): void {
   const { commit } = trx;
   trx.commit = (value) => {
+    if (currentContext().key === callback?.key) return commit(value);
     const committed = commit(value).then((result) => trx.executionPromise.then(() => result));
     // Code that does not await it may be watching `executionPromise`.
     committed.catch(() => undefined);
     return committed;
   };
-  return trx;
 }

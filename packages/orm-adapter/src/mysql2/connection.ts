@@ -1,5 +1,7 @@
 import { Transform } from 'node:stream';
+import type { PoolOptions } from 'mysql2';
 import { RowStream } from 'txbound/adapter';
+import { connectionConfig, withConfig } from './config.js';
 import type { Handle } from './handle.js';
 import { answer, CallbackClient, PromiseClient, type Callback } from './queryable.js';
 import type { Call, Result, Sender } from './sender.js';
@@ -9,6 +11,7 @@ export class Connection extends CallbackClient {
   /** The connection's latest stream. */
   #rows: RowStream | undefined;
   #promised: PromiseConnection | undefined;
+  #config: PoolOptions | undefined;
 
   constructor(
     sender: Sender,
@@ -23,6 +26,15 @@ export class Connection extends CallbackClient {
 
   get threadId(): number | undefined {
     return this.handle.threadId;
+  }
+
+  get config(): PoolOptions {
+    return (this.#config ??= connectionConfig(this.sender));
+  }
+
+  /** A pooled connection is connected already. */
+  connect(callback?: Callback): void {
+    if (callback) process.nextTick(callback, null);
   }
 
   promise(): PromiseConnection {
@@ -82,8 +94,8 @@ export class Connection extends CallbackClient {
     this.#rows?.resume();
   }
 
-  protected run(call: Call): Promise<Result> {
-    return this.handle.run(call);
+  run(call: Call): Promise<Result> {
+    return this.handle.run(this.#config ? withConfig(call, this.#config) : call);
   }
 
   protected override newRows(): RowStream {
@@ -125,6 +137,12 @@ export class PromiseConnection extends PromiseClient {
     return this.connection.threadId;
   }
 
+  get config(): PoolOptions {
+    return this.connection.config;
+  }
+
+  async connect(): Promise<void> {}
+
   async beginTransaction(): Promise<void> {
     await this.query('START TRANSACTION');
   }
@@ -161,6 +179,6 @@ export class PromiseConnection extends PromiseClient {
   }
 
   protected run(call: Call): Promise<Result> {
-    return this.connection.handle.run(call);
+    return this.connection.run(call);
   }
 }

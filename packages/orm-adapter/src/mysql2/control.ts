@@ -5,6 +5,7 @@ import { describeSql, type Settings, type Statement } from 'txbound/adapter';
 export type Control =
   | { readonly is: 'configure'; readonly settings: Settings }
   | { readonly is: 'begin'; readonly settings: Settings }
+  | { readonly is: 'autocommit off' }
   | { readonly is: 'commit' }
   | { readonly is: 'rollback' }
   | { readonly is: 'kill'; readonly threadId: number }
@@ -21,6 +22,7 @@ const ISOLATION = /ISOLATION LEVEL (READ UNCOMMITTED|READ COMMITTED|REPEATABLE R
 const CONFIGURE = new RegExp(`^SET TRANSACTION(?: (?:${ISOLATION.source}|READ ONLY|READ WRITE))+$`);
 const BEGIN = /^(?:BEGIN(?: WORK)?|START TRANSACTION(?: WITH CONSISTENT SNAPSHOT| READ ONLY| READ WRITE)*)$/;
 const END = /^(COMMIT|ROLLBACK)(?: WORK)?(?: AND NO CHAIN)?(?: NO RELEASE)?$/;
+const AUTOCOMMIT_OFF = /^SET (?:SESSION |@@ |@@ SESSION \. )?AUTOCOMMIT :?= (?:0|OFF|FALSE)$/;
 const KILL = /^KILL (?:QUERY |CONNECTION )?(\d+)$/;
 const SAVEPOINT = /^(?:(RELEASE SAVEPOINT|SAVEPOINT)|ROLLBACK(?: WORK)? TO(?: SAVEPOINT)?) (?:`(.+)`|([^ ]+))$/s;
 
@@ -45,6 +47,7 @@ function parse(statement: Statement): Control | undefined {
   if (BEGIN.test(text)) return { is: 'begin', settings: settingsOf(text) };
   const end = END.exec(text);
   if (end) return { is: end[1] === 'COMMIT' ? 'commit' : 'rollback' };
+  if (AUTOCOMMIT_OFF.test(text)) return { is: 'autocommit off' };
   if (CONFIGURE.test(text)) return { is: 'configure', settings: settingsOf(text) };
 
   const [, verb = 'ROLLBACK TO', quotedName, name = quotedName] = SAVEPOINT.exec(text) ?? [];

@@ -9,12 +9,12 @@ import type { Call, Result, Sender } from './sender.js';
 export abstract class LibraryTransaction {
   readonly scope: Scope;
 
+  protected readonly sender: Sender;
   protected readonly context: Context;
   protected readonly savepoints: Savepoints;
   /** Whether it has sent anything that may change a row. */
   protected wrote = false;
 
-  readonly #sender: Sender;
   /** Replies come in order, so the transaction is busy until this has settled. */
   #latest: Sent | undefined;
   #ended = false;
@@ -24,7 +24,7 @@ export abstract class LibraryTransaction {
     this.context = context;
     this.scope = scope;
     this.savepoints = new Savepoints(scope, alone, (sql, from) => this.sendOwn(sql, from));
-    this.#sender = sender;
+    this.sender = sender;
   }
 
   /** True after a failed COMMIT, too. */
@@ -46,7 +46,7 @@ export abstract class LibraryTransaction {
   send(context: Context, call: Call, statement: Statement): Sent {
     this.#checkOpen();
     this.wrote ||= statement.writes;
-    const sent = this.savepoints.cover(context, () => this.#sender.send(context, call));
+    const sent = this.savepoints.cover(context, () => this.sender.send(context, call));
     if (!sent.settled) this.#latest = sent;
     return sent;
   }
@@ -55,7 +55,7 @@ export abstract class LibraryTransaction {
     // After a deadlock too: the library would report a failure here in place of the error that caused the rollback.
     if (is === 'rollback to' && !this.#ended) return this.savepoints.rollBackTo(name);
     this.#checkOpen();
-    if (is === 'savepoint') this.savepoints.add(name, context, this.#sender.attachment.claim(currentContext()));
+    if (is === 'savepoint') this.savepoints.add(name, context, this.sender.attachment.claim(currentContext()));
     else this.savepoints.release(name);
   }
 
@@ -89,7 +89,7 @@ export abstract class LibraryTransaction {
   }
 
   protected sendOwn(sql: string, context = this.context): Promise<Result> {
-    return this.#sender.attachment.sendUnchecked(context, sql);
+    return this.sender.attachment.sendUnchecked(context, sql);
   }
 
   /** Why it takes no more statements, if it does not. */

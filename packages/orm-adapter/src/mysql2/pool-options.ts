@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { PoolOptions } from 'mysql2';
+import { format, type PoolOptions } from 'mysql2';
 import type { DatabaseOptions } from 'txbound';
 import { mysql2Options, text } from 'txbound/adapter';
 import type { Sender } from './sender.js';
@@ -19,6 +19,13 @@ export function databaseOptions(sender: Sender): PoolOptions {
     known.set(sender, (options = { ...CONNECTION_DEFAULTS, ...(url ? mysql2Options.fromUrl(url) : {}), ...given }));
   }
   return options;
+}
+
+/** `sql` with `values` written in, as the database's connections would write them. */
+export function formatSql(sender: Sender, sql: string, values: unknown): string {
+  const { stringifyObjects, timezone = 'local', noBackslashEscapes } = databaseOptions(sender);
+  const mode = { noBackslashEscapes: noBackslashEscapes || !sender.attachment.backslashEscapes };
+  return format(sql, values as never, stringifyObjects, timezone, mode);
 }
 
 /**

@@ -3,6 +3,7 @@ import type { Database } from 'txbound';
 import { check, currentContext } from 'txbound/adapter';
 import { Connection, type PromiseConnection } from './connection.js';
 import { PlainHandle } from './handle.js';
+import { databaseOptions } from './pool-options.js';
 import { CallbackClient, PromiseClient, type Callback } from './queryable.js';
 import { Sender, type Call, type Result } from './sender.js';
 import { SessionHandle } from './session-handle.js';
@@ -18,23 +19,37 @@ export function mysql2Pool(db: Database): Mysql2Pool {
   return poolOf(new Sender(db, 'mysql2', 'mysql2Pool'));
 }
 
-export function poolOf(sender: Sender): Mysql2Pool {
+/** Gives a connection. `entry` is the method that was called. */
+type Connect = (sender: Sender, entry: (...args: never[]) => unknown) => Promise<Connection>;
+
+export function poolOf(sender: Sender, connect: Connect = takeConnection): Mysql2Pool {
   // Callers ask for the whole of mysql2's type. What cannot be honoured throws, and names the alternative.
-  return new Pool(sender) as unknown as Mysql2Pool;
+  return new Pool(sender, connect) as unknown as Mysql2Pool;
 }
 
-/** A library that is opening a transaction with a callback needs no session but that transaction's. */
-export async function connect(sender: Sender, entry: (...args: never[]) => unknown): Promise<Connection> {
-  const opening = sender.attachment.isOpening(currentContext());
-  return new Connection(sender, opening ? new SessionHandle(sender) : await SessionHandle.take(sender, entry));
-}
+const takeConnection: Connect = async (sender, entry) =>
+  new Connection(sender, await SessionHandle.take(sender, entry));
+
+/** For a library that releases a callback's connection with its transaction. That needs no session but the transaction's. */
+export const connectSparingly: Connect = (sender, entry) =>
+  sender.attachment.isOpening(currentContext())
+    ? Promise.resolve(new Connection(sender, new SessionHandle(sender)))
+    : takeConnection(sender, entry);
 
 class Pool extends CallbackClient {
   readonly #promised = new PromisePool(this.sender, this);
 
-  constructor(sender: Sender) {
+  constructor(
+    sender: Sender,
+    readonly connect: Connect,
+  ) {
     super(sender);
     this.on('newListener', refusePoolEvents);
+  }
+
+  get config(): object {
+    const connectionConfig = Object.freeze({ ...databaseOptions(this.sender), password: undefined });
+    return Object.freeze({ connectionLimit: this.sender.attachment.options.poolSize, connectionConfig });
   }
 
   promise(): PromisePool {
@@ -42,7 +57,7 @@ class Pool extends CallbackClient {
   }
 
   getConnection(callback: (error: Error | null, connection?: Connection) => void): void {
-    void connect(this.sender, this.getConnection).then((connection) => callback(null, connection), callback);
+    void this.connect(this.sender, this.getConnection).then((connection) => callback(null, connection), callback);
   }
 
   releaseConnection(connection: Connection | PromiseConnection): void {
@@ -71,7 +86,7 @@ class PromisePool extends PromiseClient {
   }
 
   getConnection(): Promise<PromiseConnection> {
-    return connect(this.sender, this.getConnection).then((connection) => connection.promise());
+    return this.pool.connect(this.sender, this.getConnection).then((connection) => connection.promise());
   }
 
   releaseConnection(connection: PromiseConnection): void {

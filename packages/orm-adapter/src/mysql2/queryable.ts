@@ -1,8 +1,8 @@
 import { EventEmitter } from 'node:events';
-import { escapeId, format } from 'mysql2';
+import { escapeId } from 'mysql2';
 import { TxboundError } from 'txbound';
 import { RowStream } from 'txbound/adapter';
-import { databaseOptions } from './pool-options.js';
+import { formatSql } from './pool-options.js';
 import { QueryEvents } from './query-events.js';
 import type { Call, Result, Sender } from './sender.js';
 
@@ -26,9 +26,7 @@ abstract class Client extends EventEmitter {
   }
 
   format(sql: string, values?: unknown): string {
-    const { stringifyObjects, timezone = 'local', noBackslashEscapes } = databaseOptions(this.#sender);
-    const mode = { noBackslashEscapes: noBackslashEscapes || !this.#sender.attachment.backslashEscapes };
-    return format(sql, values as never, stringifyObjects, timezone, mode);
+    return formatSql(this.#sender, sql, values);
   }
 
   protected get sender(): Sender {

@@ -20,7 +20,11 @@ export class Sender {
   readonly #caller: string;
 
   /** `name` is what its connections and transactions are called. `caller` is the function that the application called. */
-  constructor(db: Database, name: string, caller: string) {
+  constructor(
+    readonly db: Database,
+    name: string,
+    caller: string,
+  ) {
     this.attachment = attach(db, name, caller);
     this.#caller = caller;
   }

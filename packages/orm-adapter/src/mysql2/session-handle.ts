@@ -41,9 +41,12 @@ export class SessionHandle implements Handle {
   #transaction: LibraryTransaction | undefined;
   /** A SET TRANSACTION that waits for its BEGIN. */
   #next: { readonly call: Call; readonly settings: Settings } | undefined;
+  /** A `SET autocommit = 0`. It means nothing in a transaction, so it waits for a statement outside one. */
+  #autocommitOff: Call | undefined;
   #rollingBack = false;
   #latest: 'nothing' | 'begin' | 'statement' = 'nothing';
-  #latestSent: Sent | undefined;
+  /** The last statement that it sent, which may have settled. */
+  #running: Sent | undefined;
   /** Whether its session has variables, temporary tables or named locks. */
   #hasSessionState = false;
 
@@ -93,9 +96,9 @@ export class SessionHandle implements Handle {
   }
 
   cancel(): void {
-    if (this.#latestSent?.settled !== false) return;
+    if (this.#running?.settled !== false) return;
     const reason = cancelled();
-    this.#latestSent.stop(reason);
+    this.#running.stop(reason);
     if (!this.#transaction) this.#taken?.interrupt(reason);
   }
 
@@ -105,7 +108,7 @@ export class SessionHandle implements Handle {
     this.#inTurn(() => {
       this.#transaction?.abandon();
       this.#taken?.release();
-      this.#session = this.#taken = this.#transaction = this.#latestSent = undefined;
+      this.#session = this.#taken = this.#transaction = this.#running = undefined;
     });
   }
 
@@ -133,6 +136,9 @@ export class SessionHandle implements Handle {
         if (transaction && !transaction.ended) break;
         this.#next = { call, settings: { ...this.#next?.settings, ...control.settings } };
         return Promise.resolve(done());
+      case 'autocommit off':
+        this.#autocommitOff = call;
+        return Promise.resolve(done());
       case 'begin':
         return this.#begin(control.settings);
       case 'commit':
@@ -154,22 +160,29 @@ export class SessionHandle implements Handle {
     const caller = currentContext();
     const context = this.#contextFor(caller);
     const transaction = this.#transaction;
-    const next = this.#next;
     if (transaction instanceof OwnTransaction && commitsImplicitly(statement) && !caller.joins) {
-      // As on the server: what came before is committed, and what follows autocommits in the same session.
-      if (!this.#session) this.#take(this.run, {}, transaction);
-      return this.#backlog.holdFor(this.#commit(transaction).then(() => this.#send(call, statement)));
+      return this.#backlog.holdFor(this.#sendAfterCommit(transaction, call, statement));
     }
     if (statement.changesSession && !caller.joins) this.#hasSessionState = true;
-    if (next && !transaction) {
-      // With no BEGIN, a SET TRANSACTION is meant for this statement.
-      this.#next = undefined;
-      const configured = this.#sender.send(context, next.call).result;
+    // With no BEGIN, a SET TRANSACTION is meant for this statement.
+    const setting = transaction ? undefined : (this.#autocommitOff ?? this.#next?.call);
+    if (setting) {
+      if (setting === this.#autocommitOff) this.#autocommitOff = undefined;
+      else this.#next = undefined;
+      const configured = this.#sender.send(context, setting).result;
       return this.#backlog.holdFor(configured.then(() => this.#send(call, statement)));
     }
     if (!transaction) this.#latest = 'statement';
-    this.#latestSent = transaction ? transaction.send(context, call, statement) : this.#sender.send(context, call);
-    return this.#latestSent.result;
+    this.#running = transaction ? transaction.send(context, call, statement) : this.#sender.send(context, call);
+    return this.#running.result;
+  }
+
+  /** As on the server: what came before is committed, and what follows autocommits in the same session. */
+  async #sendAfterCommit(transaction: OwnTransaction, call: Call, statement: Statement): Promise<Result> {
+    await transaction.checkSyntax(call);
+    if (!this.#session) this.#take(this.run, {}, transaction);
+    await this.#commit(transaction);
+    return this.#send(call, statement);
   }
 
   /** Where a statement or a BEGIN from `caller` belongs. Only a handle made outside transactions can autocommit. */

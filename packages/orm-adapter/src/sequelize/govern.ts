@@ -3,7 +3,7 @@ import type { Options, Sequelize } from 'sequelize';
 import { Connection } from '../mysql2/connection.js';
 import { PlainHandle } from '../mysql2/handle.js';
 import { adoptConnectionOptions } from '../mysql2/pool-options.js';
-import { connect } from '../mysql2/pool.js';
+import { connectSparingly } from '../mysql2/pool.js';
 import type { Sender } from '../mysql2/sender.js';
 import { methods, requireParts } from '../private-parts.js';
 import { countingChangedRows, type QueryClass } from './changed-rows.js';
@@ -61,7 +61,7 @@ export function govern(sequelize: Sequelize, sender: Sender): void {
       const isOneStatement = 'logging' in purpose && !purpose.showWarnings && !options.showWarnings;
       const connection = isOneStatement
         ? new Connection(sender, new PlainHandle(sender))
-        : await connect(sender, this.getConnection);
+        : await connectSparingly(sender, this.getConnection);
       if (internals.hasHook('afterPoolAcquire')) await internals.runHooks('afterPoolAcquire', connection, purpose);
       return connection;
     },

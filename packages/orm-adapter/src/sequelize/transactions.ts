@@ -8,6 +8,10 @@ interface Transaction {
   readonly connection: Connection;
   afterCommit(hook: (transaction: Transaction) => unknown): void;
   commit(): Promise<void>;
+  rollback(): Promise<void>;
+  /** Takes it out of the namespace of `useCLS`. Older versions have no underscore. */
+  _clearCls?(): void;
+  clearCls?(): void;
 }
 
 type Callback = (transaction: Transaction) => unknown;
@@ -26,7 +30,7 @@ export function governTransactions(sequelize: Sequelize, sender: Sender): void {
 
 /** Sequelize runs `afterCommit` hooks at the end of a savepoint, and after a COMMIT that failed. */
 function withHonestHooks(transaction: Transaction): Transaction {
-  const { afterCommit, commit } = transaction;
+  const { afterCommit, commit, rollback } = transaction;
   const hooks: Callback[] = [];
   const runHooks = async (): Promise<void> => {
     for (const hook of hooks) await hook.call(transaction, transaction);
@@ -34,7 +38,15 @@ function withHonestHooks(transaction: Transaction): Transaction {
 
   transaction.afterCommit = (hook) =>
     typeof hook === 'function' ? void hooks.push(hook) : afterCommit.call(transaction, hook);
+  // Sequelize does this only after txbound's hooks have started, whose queries would name a finished transaction.
+  const leaveNamespace = (): void =>
+    void (transaction.parent || (transaction._clearCls ?? transaction.clearCls)?.call(transaction));
+  transaction.rollback = () => {
+    leaveNamespace();
+    return rollback.call(transaction);
+  };
   transaction.commit = async () => {
+    leaveNamespace();
     await commit.call(transaction);
     if (hooks.length === 0) return;
     const { joinedIn } = transaction.connection.handle;

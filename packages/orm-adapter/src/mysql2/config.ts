@@ -1,0 +1,24 @@
+import type { PoolOptions } from 'mysql2';
+import { text } from 'txbound/adapter';
+import { databaseOptions } from './pool-options.js';
+import type { Call, Sender } from './sender.js';
+
+/** mysql2's `connection.config`, without the password. Of the changes that mysql2 allows, one can apply to a single handle. */
+export function connectionConfig(sender: Sender): PoolOptions {
+  return new Proxy<PoolOptions>(
+    { ...databaseOptions(sender), password: undefined },
+    {
+      set(config, key, value) {
+        if (key === 'namedPlaceholders') return Reflect.set(config, key, value);
+        throw sender.invalid(
+          `${text.quoted(String(key))} cannot change on one connection. Give it to createDatabase(), in connection`,
+        );
+      },
+    },
+  );
+}
+
+export function withConfig(call: Call, { namedPlaceholders }: PoolOptions): Call {
+  const { sql } = call;
+  return { ...call, sql: { namedPlaceholders, ...(typeof sql === 'string' ? { sql } : sql) } };
+}
