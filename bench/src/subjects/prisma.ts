@@ -21,7 +21,7 @@ function ownAdapter(url: string): PrismaMariaDb {
 export function open(url: string, source: Source): Client {
   const prisma =
     source === 'own'
-      ? new PrismaClient({ adapter: ownAdapter(url) })
+      ? new PrismaClient({ adapter: ownAdapter(url), transactionOptions: { maxWait: 60_000 } })
       : createPrisma(createDatabase({ url }), PrismaClient);
   const on =
     (client: Prisma.TransactionClient): Sql =>

@@ -1,5 +1,5 @@
 import { memoize } from '../memoize.js';
-import { samplerFor, type CallSiteSampler } from '../observe/call-site.js';
+import { statementSampler, type CallSiteSampler } from '../observe/call-site.js';
 import { effectsOf } from './classifier.js';
 import { Effect } from './effects.js';
 import { Lexer } from './lexer.js';
@@ -44,7 +44,7 @@ export class Statement {
 
   /** @internal Texts that differ only in their values share these, since some libraries write values into the text. */
   get callSites(): CallSiteSampler {
-    return (this.#callSites ??= samplerFor(this.sql.slice(0, LONGEST_TEXT).replace(A_VALUE, '?')));
+    return (this.#callSites ??= statementSampler(this.sql.slice(0, LONGEST_TEXT).replace(A_VALUE, '?')));
   }
 
   /** Whether it may change a row. */

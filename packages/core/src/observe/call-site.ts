@@ -57,7 +57,6 @@ export class CallSite {
 
 const EXACT_PER_SECOND = 100;
 const COMPARED = 10;
-const FRAMES_COMPARED = 3;
 
 /**
  * The call sites of one piece of text: a plain statement, or a transaction's callback. A capture is the largest cost of
@@ -69,31 +68,36 @@ export class CallSiteSampler {
   #shared: { readonly site: CallSite; readonly route: string | undefined } | undefined;
   #varies = false;
 
+  constructor(private readonly framesCompared: number) {}
+
   take(entry: Entry, depth: number, route: string | undefined, now: number): CallSite {
     if (now > this.#secondEndsAt) [this.#secondEndsAt, this.#runs] = [now + 1000, 0];
     const runs = this.#varies ? 0 : ++this.#runs;
     if (runs > EXACT_PER_SECOND && this.#shared && this.#shared.route === route) return this.#shared.site;
     const site = new CallSite(entry, depth);
     if (runs > EXACT_PER_SECOND - COMPARED && runs <= EXACT_PER_SECOND) {
-      this.#varies = innermost(site) !== innermost(this.#shared?.site ?? site);
+      this.#varies = this.#innermost(site) !== this.#innermost(this.#shared?.site ?? site);
       this.#shared = { site, route };
     }
     return site;
   }
+
+  #innermost({ frames }: CallSite): string {
+    return frames.slice(0, this.framesCompared).join();
+  }
 }
 
-function innermost({ frames }: CallSite): string {
-  return frames.slice(0, FRAMES_COMPARED).join();
-}
-
-export const samplerFor = memoize(() => new CallSiteSampler());
+/** One frame is enough here, because the SQL text identifies the caller. */
+export const statementSampler = memoize(() => new CallSiteSampler(1));
+/** A helper may give every transaction the same callback, so only the frames above it tell them apart. */
+const callbackSampler = memoize(() => new CallSiteSampler(3));
 
 /** The call site of a function that was given `callback`. */
 export function callSiteOf(callback: unknown, entry: Entry, depth: number, route: string | undefined): CallSite {
   const text = typeof callback === 'function' ? Function.prototype.toString.call(callback) : undefined;
   // All bound functions have the same text.
   if (!text || text.endsWith('[native code] }')) return new CallSite(entry, depth);
-  return samplerFor(text).take(entry, depth, route, performance.now());
+  return callbackSampler(text).take(entry, depth, route, performance.now());
 }
 
 /** Whether a file is neither Node's nor this library's. */
