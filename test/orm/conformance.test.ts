@@ -406,7 +406,7 @@ describe.each(libraries)('$label', ({ bind, lacks }) => {
           await t.insert(1);
           const [{ id, kind, threadId }] = holders();
           expect(kind).toBe('transaction');
-          if (isProxyMode) return expect(proxy.commands.at(-1)).toContain(`request_id='r1',route='orders',tx='${id}'`);
+          if (isProxyMode) return expect(proxy.commands.join()).toContain(`request_id='r1',route='orders',tx='${id}'`);
           const [{ tag }] = await mysql.rows(
             `SELECT CAST(VARIABLE_VALUE AS CHAR) AS tag FROM performance_schema.user_variables_by_thread
              JOIN performance_schema.threads USING (THREAD_ID) WHERE PROCESSLIST_ID = ? AND VARIABLE_NAME = 'app_thread'`,

@@ -61,6 +61,5 @@ function columnOf(field: FieldPacket): object {
     type: TYPES[field.columnType as number],
     flags: field.flags,
     collation: { index: field.characterSet },
-    dataTypeFormat: (field as { extendedFormat?: string }).extendedFormat,
   };
 }
