@@ -10,7 +10,7 @@ import { typeormDriver } from 'txbound/typeorm';
 import { Column, Entity, PrimaryColumn, PrimaryGeneratedColumn, type Repository } from 'typeorm';
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { eventually, failure, mode, useDatabase } from '../support/database.js';
-import { partsOf } from './libraries/support.js';
+import { ownSequelizeOptions } from './libraries/sequelize.js';
 
 const mysql = useDatabase();
 
@@ -102,11 +102,6 @@ test('a row lock lasts until the method ends, so concurrent calls never oversell
   expect(await stock()).toEqual([0, 1, 0]);
 });
 
-const ownSequelize = () => {
-  const { user: username, allowPublicKeyRetrieval, ...parts } = partsOf(mysql.schema.url);
-  return { ...parts, username, dialect: 'mysql', dialectOptions: { allowPublicKeyRetrieval } };
-};
-
 test.each([
   [
     'TypeORM on a pool of its own',
@@ -115,7 +110,7 @@ test.each([
     1,
   ],
   ['TypeORM on txbound', TypeOrmModule, (db) => ({ type: 'mysql', driver: typeormDriver(db) }), 0],
-  ['Sequelize on a pool of its own', SequelizeModule, ownSequelize, 1],
+  ['Sequelize on a pool of its own', SequelizeModule, () => ownSequelizeOptions(mysql.schema.url), 1],
   ['Sequelize on txbound', SequelizeModule, (db) => sequelizeOptions(db), 0],
 ])('%s is warned of accordingly', async (_, Module, useFactory, warnings) => {
   const warn = vi.spyOn(Logger.prototype, 'warn').mockImplementation(() => {});

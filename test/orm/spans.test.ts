@@ -36,7 +36,8 @@ describe.each(libraries)('$label', ({ name, lacks, bind }) => {
   test('inside withTransaction, its statements are beneath that span', async () => {
     const q = await open();
     const { edges } = await traced(() => withTransaction(() => q.transaction((t) => t.insert(1)), { name: 'order' }));
-    expect(edges.filter((edge) => !edge.endsWith('SAVEPOINT'))).toEqual([
+    expect(edges).toEqual([
+      ...(lacks.includes('callbacks') ? ['transaction order > SAVEPOINT'] : []),
       'transaction order > INSERT items',
       'transaction order > COMMIT',
       'request > transaction order',

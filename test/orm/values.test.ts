@@ -10,7 +10,7 @@ const moment = new Date('2024-03-31T01:30:45.678Z');
 const COLUMNS = {
   big: ['BIGINT', '9007199254740993'],
   small_big: ['BIGINT', 42],
-  unsigned_big: ['BIGINT UNSIGNED', '18446744073709551615'],
+  unsigned_big: ['BIGINT UNSIGNED', 18446744073709551615n],
   money: ['DECIMAL(30, 10)', '12345678901234567890.0123456789'],
   ratio: ['DOUBLE', 0.1],
   day: ['DATE', moment],
@@ -47,7 +47,7 @@ const CONTRARY = { timezone: '-03:00', dateStrings: true, decimalNumbers: true, 
 
 const names = Object.keys(COLUMNS);
 const INSERT = `INSERT INTO kinds (id, ${names}) VALUES (?, ${names.map(() => '?')})`;
-const write = (q, id) => q.raw(INSERT, [id, ...names.map((name) => COLUMNS[name][1])]);
+const VALUES = names.map((name) => COLUMNS[name][1]);
 const read = async (q, id) => (await q.raw(`SELECT ${names} FROM kinds WHERE id = ?`, [id]))[0];
 
 beforeAll(() =>
@@ -55,7 +55,13 @@ beforeAll(() =>
 );
 beforeEach(() => mysql.rows('DELETE FROM kinds'));
 
-describe.each(having('value options'))('$label', ({ lacks, bind, native }) => {
+describe.each(having('value options'))('$label', ({ label, lacks, bind, native }) => {
+  // That version cannot write a bigint on its own pool either.
+  const values = VALUES.map((value) =>
+    label === 'Sequelize 6.3' && typeof value === 'bigint' ? String(value) : value,
+  );
+  const write = (q, id) => q.raw(INSERT, [id, ...values]);
+
   test.each(Object.entries(OPTIONS))('reads and writes each value as on its own pool, with %s', async (_, options) => {
     const own = await native(mysql.schema.url, options);
     const bound = await bind(

@@ -2,24 +2,18 @@ import mysql2 from 'mysql2';
 import { onTestFinished } from 'vitest';
 import { partsOf } from './support.js';
 
+/** `options`, for an instance with its own pool at `url`. */
+export function ownSequelizeOptions(url, options) {
+  const { user: username, allowPublicKeyRetrieval, ...parts } = partsOf(url);
+  const dialectOptions = { allowPublicKeyRetrieval, ...options?.dialectOptions };
+  return { ...parts, username, dialect: 'mysql', dialectModule: mysql2, ...options, dialectOptions };
+}
+
 export function sequelizeLibrary({ Sequelize, DataTypes }, { createSequelize }) {
   /** An instance with the model `Item`, on `db` or else on its own pool at `url`. */
   function instance(db, url, given) {
     const options = { logging: false, ...given };
-    let sequelize;
-    if (db) sequelize = createSequelize(db, options);
-    else {
-      const { user: username, allowPublicKeyRetrieval, ...parts } = partsOf(url);
-      const dialectOptions = { allowPublicKeyRetrieval, ...options.dialectOptions };
-      sequelize = new Sequelize({
-        ...parts,
-        username,
-        dialect: 'mysql',
-        dialectModule: mysql2,
-        ...options,
-        dialectOptions,
-      });
-    }
+    const sequelize = db ? createSequelize(db, options) : new Sequelize(ownSequelizeOptions(url, options));
     onTestFinished(() => sequelize.close());
     const columns = {
       id: { type: DataTypes.INTEGER, primaryKey: true },
