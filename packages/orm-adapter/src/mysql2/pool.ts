@@ -1,9 +1,9 @@
 import type * as mysql2 from 'mysql2';
 import type { Database } from 'txbound';
 import { check, currentContext } from 'txbound/adapter';
+import { poolConfig } from './config.js';
 import { Connection, type PromiseConnection } from './connection.js';
 import { PlainHandle } from './handle.js';
-import { databaseOptions } from './pool-options.js';
 import { CallbackClient, PromiseClient, type Callback } from './queryable.js';
 import { Sender, type Call, type Result } from './sender.js';
 import { SessionHandle } from './session-handle.js';
@@ -48,8 +48,7 @@ class Pool extends CallbackClient {
   }
 
   get config(): object {
-    const connectionConfig = Object.freeze({ ...databaseOptions(this.sender), password: undefined });
-    return Object.freeze({ connectionLimit: this.sender.attachment.options.poolSize, connectionConfig });
+    return poolConfig(this.sender);
   }
 
   promise(): PromisePool {

@@ -45,8 +45,7 @@ export class SessionHandle implements Handle {
   #autocommitOff: Call | undefined;
   #rollingBack = false;
   #latest: 'nothing' | 'begin' | 'statement' = 'nothing';
-  /** The last statement that it sent, which may have settled. */
-  #running: Sent | undefined;
+  #lastSent: Sent | undefined;
   /** Whether its session has variables, temporary tables or named locks. */
   #hasSessionState = false;
 
@@ -96,9 +95,9 @@ export class SessionHandle implements Handle {
   }
 
   cancel(): void {
-    if (this.#running?.settled !== false) return;
+    if (this.#lastSent?.settled !== false) return;
     const reason = cancelled();
-    this.#running.stop(reason);
+    this.#lastSent.stop(reason);
     if (!this.#transaction) this.#taken?.interrupt(reason);
   }
 
@@ -108,7 +107,7 @@ export class SessionHandle implements Handle {
     this.#inTurn(() => {
       this.#transaction?.abandon();
       this.#taken?.release();
-      this.#session = this.#taken = this.#transaction = this.#running = undefined;
+      this.#session = this.#taken = this.#transaction = this.#lastSent = undefined;
     });
   }
 
@@ -164,17 +163,22 @@ export class SessionHandle implements Handle {
       return this.#backlog.holdFor(this.#sendAfterCommit(transaction, call, statement));
     }
     if (statement.changesSession && !caller.joins) this.#hasSessionState = true;
-    // With no BEGIN, a SET TRANSACTION is meant for this statement.
-    const setting = transaction ? undefined : (this.#autocommitOff ?? this.#next?.call);
+    const setting = transaction ? undefined : this.#takeHeldSetting();
     if (setting) {
-      if (setting === this.#autocommitOff) this.#autocommitOff = undefined;
-      else this.#next = undefined;
       const configured = this.#sender.send(context, setting).result;
       return this.#backlog.holdFor(configured.then(() => this.#send(call, statement)));
     }
     if (!transaction) this.#latest = 'statement';
-    this.#running = transaction ? transaction.send(context, call, statement) : this.#sender.send(context, call);
-    return this.#running.result;
+    this.#lastSent = transaction ? transaction.send(context, call, statement) : this.#sender.send(context, call);
+    return this.#lastSent.result;
+  }
+
+  /** The next SET that must precede a statement outside a transaction. With no BEGIN, a SET TRANSACTION is one. */
+  #takeHeldSetting(): Call | undefined {
+    const setting = this.#autocommitOff ?? this.#next?.call;
+    if (this.#autocommitOff) this.#autocommitOff = undefined;
+    else this.#next = undefined;
+    return setting;
   }
 
   /** As on the server: what came before is committed, and what follows autocommits in the same session. */

@@ -66,11 +66,7 @@ export function createPrisma<Class extends new (options: never) => object>(
 /** Prisma sends all that is asked for in one tick from the first caller's context, and so in that caller's transaction. */
 function loaderForEachContext(shared: Loader, sender: Sender): Pick<Loader, 'request'> {
   const Loader = shared.constructor as new (options: object) => Loader;
-  const batches = new WeakMap<object, Loader>();
-  let latest: { readonly key: object; readonly loader: Loader } | undefined;
-  /** A change of context starts a new one. That can only split reads that Prisma would have sent together. */
-  const loaderOf = (key: object): Loader =>
-    (latest?.key === key ? latest : (latest = { key, loader: new Loader(shared.options) })).loader;
+  const loaders = new WeakMap<object, Loader>();
   return {
     request: function request(asked) {
       const { action, transaction } = asked;
@@ -78,10 +74,10 @@ function loaderForEachContext(shared: Loader, sender: Sender): Pick<Loader, 'req
       if (!transaction && !NEVER_BEGINS.test(action)) {
         return sender.attachment.around(undefined, request).run(() => shared.request(asked));
       }
-      if (!transaction?.lock) return loaderOf(currentContext().key).request(asked);
       // The members of `$transaction([...])` must stay together, wherever an extension sends each from.
-      const loader = batches.get(transaction.lock) ?? new Loader(shared.options);
-      batches.set(transaction.lock, loader);
+      const key = transaction?.lock ?? currentContext().key;
+      let loader = loaders.get(key);
+      if (!loader) loaders.set(key, (loader = new Loader(shared.options)));
       return loader.request(asked);
     },
   };
