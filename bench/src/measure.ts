@@ -75,5 +75,5 @@ export async function* measure(stage: Stage, suite: Suite, seconds: number): Asy
     }
     yield { workload, results };
   }
-  for (const { runner } of entrants) runner.stop();
+  for (const { runner } of entrants) await runner.stop();
 }

@@ -1,4 +1,6 @@
+import { markdownTable } from './markdown.js';
 import type { Comparison, Result } from './measure.js';
+import { BLUE, svg } from './svg.js';
 
 const isOurs = ({ subject }: Result): boolean => subject.includes('txbound');
 const figure = (value: number): string => value.toLocaleString('en', { maximumFractionDigits: value < 100 ? 1 : 0 });
@@ -23,9 +25,7 @@ export function table(comparison: Comparison): string {
     'Round trips',
     'Against the fastest peer',
   ];
-  const line = (cells: string[]): string =>
-    `| ${cells.map((cell, at) => (at ? cell.padStart(headings[at]?.length ?? 0) : cell.padEnd(42))).join(' | ')} |`;
-  return [headings, headings.map(() => '---'), ...rows].map(line).join('\n');
+  return markdownTable(headings, rows);
 }
 
 /** txbound's throughput through `query`, as a multiple of the fastest peer's. */
@@ -36,17 +36,14 @@ export function chart(comparisons: readonly Comparison[]): string {
   const bottom = top + ratios.length * rowHeight;
   const bars = ratios.map((ratio, row) => {
     const [y, width] = [top + row * rowHeight, Math.round(ratio * unit)];
-    return `  <text x="${left - 8}" y="${y + 15}" text-anchor="end">${comparisons[row]?.workload}</text>
-  <rect x="${left}" y="${y}" width="${width}" height="20" fill="#2f6fde"/>
+    return `<text x="${left - 8}" y="${y + 15}" text-anchor="end">${comparisons[row]?.workload}</text>
+  <rect x="${left}" y="${y}" width="${width}" height="20" fill="${BLUE}"/>
   <text x="${left + width + 6}" y="${y + 15}">${ratio.toFixed(1)}x</text>`;
   });
   const peerAt = left + Math.round(unit);
-  return `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 750 ${bottom + 28}" font-family="sans-serif" font-size="13">
-  <rect width="100%" height="100%" fill="white"/>
-  <text x="12" y="24" font-weight="bold">Throughput against the fastest peer: pool of 10, 2 ms added to each round trip</text>
-${bars.join('\n')}
-  <path d="M${peerAt} ${top - 4}V${bottom}" stroke="black" stroke-dasharray="4"/>
-  <text x="${peerAt}" y="${bottom + 16}" text-anchor="middle">fastest peer</text>
-</svg>
-`;
+  return svg('Throughput against the fastest peer: pool of 10, 2 ms added to each round trip', bottom + 28, [
+    ...bars,
+    `<path d="M${peerAt} ${top - 4}V${bottom}" stroke="black" stroke-dasharray="4"/>`,
+    `<text x="${peerAt}" y="${bottom + 16}" text-anchor="middle">fastest peer</text>`,
+  ]);
 }

@@ -1,6 +1,5 @@
-import { fork, type ChildProcess } from 'node:child_process';
-import { once } from 'node:events';
 import { Agent, request } from 'node:http';
+import { Child } from './child.js';
 import { drive, type Load, type Timing } from './drive.js';
 import type { SubjectName } from './subjects/index.js';
 import type { Order } from './worker.js';
@@ -14,41 +13,30 @@ export interface Sample extends Timing {
 
 /** One subject in a process of its own. */
 export class Runner {
-  readonly #process: ChildProcess;
+  readonly #child: Child<Order>;
   readonly #ready: Promise<{ url?: string }>;
   readonly #agent = new Agent({ keepAlive: true });
 
   constructor(name: SubjectName, url: string) {
-    this.#process = fork(require.resolve('./worker.js'), [name, url]).on('exit', (code) => {
-      if (code) throw new Error(`The process of "${name}" failed.`);
-    });
-    this.#ready = this.#answer();
+    this.#child = new Child(require.resolve('./worker.js'), name, url);
+    this.#ready = this.#child.answer();
   }
 
   /** A service gets its load from this process, so that only its own work is counted. */
   async sample(workload: WorkloadName, load: Load): Promise<Sample> {
     const { url } = await this.#ready;
-    const before = await this.#ask<NodeJS.ResourceUsage>('usage');
+    const before = await this.#child.ask<NodeJS.ResourceUsage>('usage');
     const timing = await (url
       ? drive((id) => this.#post(`${url}/${id}`), load)
-      : this.#ask<Timing>({ workload, load }));
-    const after = await this.#ask<NodeJS.ResourceUsage>('usage');
+      : this.#child.ask<Timing>({ workload, load }));
+    const after = await this.#child.ask<NodeJS.ResourceUsage>('usage');
     const cpuUs = after.userCPUTime + after.systemCPUTime - before.userCPUTime - before.systemCPUTime;
     return { ...timing, cpuUs: cpuUs / timing.runs, peakMb: after.maxRSS / 1024 };
   }
 
-  stop(): void {
+  stop(): Promise<void> {
     this.#agent.destroy();
-    this.#process.disconnect();
-  }
-
-  #ask<T>(order: Order): Promise<T> {
-    this.#process.send(order);
-    return this.#answer();
-  }
-
-  async #answer<T>(): Promise<T> {
-    return (await once(this.#process, 'message'))[0] as T;
+    return this.#child.stop();
   }
 
   #post(url: string): Promise<unknown> {

@@ -8,6 +8,10 @@ export interface Stage {
   readonly version: string;
   /** Throws unless exactly `count` entries were committed since the last call, each with its text intact. */
   checkEntries(count: number): Promise<void>;
+  /** Throws unless each of `accounts` has had an entry committed since the last check. Further entries are allowed. */
+  checkEntriesOf(accounts: readonly number[]): Promise<void>;
+  /** How many connections have been opened since the server started. */
+  connections(): Promise<number>;
   stop(): Promise<void>;
 }
 
@@ -38,6 +42,14 @@ export async function startStage(): Promise<Stage> {
       }
       if (count > 0) await judge.query('TRUNCATE entries');
     },
+    async checkEntriesOf(accounts) {
+      const [rows] = await judge.query<RowDataPacket[]>('SELECT account FROM entries WHERE BINARY note = ?', [NOTE]);
+      const found = new Set<unknown>(rows.map((row) => row.account));
+      const missing = accounts.filter((account) => !found.has(account));
+      if (missing.length > 0) throw new Error(`${missing.length} of ${accounts.length} entries were not committed.`);
+      await judge.query('TRUNCATE entries');
+    },
+    connections: async () => Number((await first("SHOW GLOBAL STATUS LIKE 'Connections'"))?.Value),
     async stop() {
       await judge.end();
       await proxy.stop();

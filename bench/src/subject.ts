@@ -1,4 +1,5 @@
 import type { Readable } from 'node:stream';
+import type { RequestOptions } from 'txbound';
 
 export const POOL_SIZE = 10;
 
@@ -12,7 +13,7 @@ export interface Client {
   readonly plain: Sql;
   transaction(work: (sql: Sql) => Promise<unknown>, isolation?: Isolation): PromiseLike<unknown>;
   /** Wraps each run, as a service's middleware would. */
-  request?<T>(run: () => T): T;
+  request?<T>(run: () => T, options?: RequestOptions): T;
   stream?(text: string): Readable | Promise<Readable>;
 }
 

@@ -10,6 +10,13 @@ export interface Suite {
   readonly workloads: readonly WorkloadName[];
 }
 
+/** The part of a suite that the command line asks for. */
+export interface Selection {
+  readonly seconds: number;
+  readonly subjects: RegExp;
+  readonly workloads: RegExp;
+}
+
 const EVERYONE: SubjectName[] = [
   'txbound',
   'txbound execute',

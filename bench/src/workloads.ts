@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { withRequest } from 'txbound';
-import type { Client, Sql } from './subject.js';
+import { POOL_SIZE, type Client, type Sql } from './subject.js';
 
 /** Application code that is the same for every subject. */
 export interface Workload {
@@ -12,6 +12,7 @@ export interface Workload {
 }
 
 export const ACCOUNTS_PER_CALLER = 20;
+export const SLOW_MS = 50;
 export const NOTE = '张三 ordered O\'Brien\'s "Atlas"\nby post';
 const DETAILS = JSON.stringify({ city: '北京', note: NOTE, tags: ['gift', 'express'] });
 
@@ -24,6 +25,12 @@ const update = (sql: Sql, id: number) =>
   sql('UPDATE accounts SET balance = balance + 1, note = ? WHERE id = ?', [NOTE, id]);
 export const addEntry = (sql: Sql, id: number): PromiseLike<unknown> =>
   sql('INSERT INTO entries (account, note, details) VALUES (?, ?, ?)', [id, NOTE, DETAILS]);
+
+/** A write, and then a sleep on the server that keeps the connection busy. */
+export async function addEntrySlowly(sql: Sql, id: number, sleepMs: number): Promise<void> {
+  await addEntry(sql, id);
+  await sql('SELECT SLEEP(?)', [sleepMs / 1000]);
+}
 
 const one = (client: Client, id: number) => client.transaction(async (sql) => addEntry(sql, id));
 
@@ -111,6 +118,11 @@ export const WORKLOADS = {
     callers: 32,
     entries: 1,
     run: (client, id) => read(client.plain, id).then(() => one(client, id)),
+  },
+  'A slow transaction on every connection': {
+    callers: POOL_SIZE,
+    entries: 1,
+    run: (client, id) => client.transaction((sql) => addEntrySlowly(sql, id, SLOW_MS)),
   },
 
   'A plain query': { callers: 32, entries: 0, run: (client, id) => read(client.plain, id) },

@@ -3,10 +3,10 @@ import { createDatabase } from 'txbound';
 import { createKnex } from 'txbound/knex';
 import { POOL_SIZE, type Client, type Source, type Sql } from '../subject.js';
 
-export function open(url: string, source: Source): Client {
+export function open(url: string, source: Source, config?: Knex.Config): Client {
   const builder =
     source === 'own'
-      ? knex({ client: 'mysql2', connection: { uri: url }, pool: { max: POOL_SIZE } })
+      ? knex({ client: 'mysql2', connection: { uri: url }, pool: { max: POOL_SIZE }, ...config })
       : createKnex(createDatabase({ url }));
   const on =
     (executor: Knex): Sql =>
