@@ -72,7 +72,13 @@ export const SUITES: Record<string, Suite[]> = {
     loopback(['txbound traced', 'mysql2 traced'], 'One statement', 'Three statements in sequence', 'A plain query'),
   ],
   scale: [
-    large(['txbound'], '1,000 waiters on 10 routes', '10,000 waiters on 10 routes', '1,000 waiters on 1,000 routes'),
+    large(
+      ['txbound'],
+      '10 waiters on 10 routes',
+      '1,000 waiters on 10 routes',
+      '10,000 waiters on 10 routes',
+      '1,000 waiters on 1,000 routes',
+    ),
     large(['txbound'], 'A stream of 100,000 rows', 'A stream of 1,000,000 rows'),
   ],
 };

@@ -135,6 +135,7 @@ export const WORKLOADS = {
   },
   'A stream of 100,000 rows': streaming(100),
   'A stream of 1,000,000 rows': streaming(1000),
+  '10 waiters on 10 routes': contended(20, 10),
   '1,000 waiters on 10 routes': contended(1000, 10),
   '10,000 waiters on 10 routes': contended(10_000, 10),
   '1,000 waiters on 1,000 routes': contended(1000, 1000),

@@ -5,7 +5,6 @@ import { POOL_SIZE } from '../subject.js';
 import { PATIENCE_MS, schedule, type Arrival, type Route } from './arrivals.js';
 import type { Experiment } from './experiment.js';
 import { measure, type Point } from './measure.js';
-import { SUBJECT_NAMES, SUBJECTS } from './subjects.js';
 
 const HEALTHY: Route = { name: 'POST /healthy', perSecond: 50, fromMs: 0, waitsFor: { sleepMs: 20 } };
 /** Between the start of one route and the next, and between the last and the start of counting. */
@@ -36,7 +35,7 @@ export const HUNG_ROUTES: Experiment = {
     y: 'Healthy requests served within 1 s',
   },
   xs: [0, 1, 2, 3, 5, 10],
-  subjects: SUBJECT_NAMES.filter((name) => SUBJECTS[name].getsSignal),
+  subjects: ['txbound', 'mysql2, tuned', 'Knex, tuned', 'Sequelize, tuned'],
   nameOf: (count) => `${count} hung`,
   cell: ({ percent }) => `${percent.toFixed(0)}%`,
   async run(stage, { xs, subjects, seconds }) {

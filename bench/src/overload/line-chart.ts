@@ -20,8 +20,11 @@ const STYLES: Record<SubjectName, Style> = {
   txbound: { colour: BLUE, dashes: 'none', marker: 'm-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0' },
   'txbound without a signal': { colour: '#12306b', dashes: '2 4', marker: 'm-7 0a7 7 0 1 0 14 0a7 7 0 1 0-14 0' },
   mysql2: { colour: '#d55e00', dashes: '12 6', marker: 'm-6-6h12v12h-12z' },
+  'mysql2, tuned': { colour: '#e6a06a', dashes: '12 6', marker: 'm0-7l7 12h-14z' },
   Knex: { colour: '#009e73', dashes: '6 8', marker: 'm0-6l6 6l-6 6l-6-6z' },
+  'Knex, tuned': { colour: '#6cc9ae', dashes: '6 8', marker: 'm0 7l7-12h-14z' },
   Sequelize: { colour: '#b0479b', dashes: '3 8', marker: 'm-4-4l8 8m0-8l-8 8' },
+  'Sequelize, tuned': { colour: '#d69bca', dashes: '3 8', marker: 'm-6 0h12m-6-6v12' },
 };
 
 const [LEFT, RIGHT, TOP, BOTTOM] = [72, 520, 48, 308];

@@ -1,11 +1,13 @@
-import { createPool } from 'mysql2';
+import { createPool, type PoolOptions } from 'mysql2';
 import { createDatabase } from 'txbound';
 import { mysql2Pool } from 'txbound/orm';
 import { POOL_SIZE, type Client, type Source } from '../subject.js';
 
-export function open(url: string, method: 'query' | 'execute', source: Source = 'own'): Client {
+export function open(url: string, method: 'query' | 'execute', source: Source = 'own', options?: PoolOptions): Client {
   const callbackPool =
-    source === 'own' ? createPool({ uri: url, connectionLimit: POOL_SIZE }) : mysql2Pool(createDatabase({ url }));
+    source === 'own'
+      ? createPool({ uri: url, connectionLimit: POOL_SIZE, ...options })
+      : mysql2Pool(createDatabase({ url }));
   const pool = callbackPool.promise();
   return {
     plain: (text, values) => pool[method as 'query'](text, values as never),
