@@ -15,7 +15,7 @@ const LAYERS = {
   guard: ['context', 'observe', 'transaction'],
   database: ['context', 'observe', 'transaction', 'pool', 'mysql', 'guard'],
   testing: ['context', 'observe', 'transaction', 'mysql', 'database'],
-  adapter: ['context', 'observe', 'transaction', 'mysql', 'database'],
+  adapter: ['context', 'observe', 'transaction', 'pool', 'mysql', 'database'],
 };
 
 /** The driver and the tracer also have one importer each. */

@@ -36,3 +36,21 @@ tests:
             exp_annotations:
               summary: Pool main of a has been full for a minute.
               action: Run txbound doctor, or open the service's monitor page, and look at the oldest holders.
+
+  - name: a blip, then a dependency that stays hung while the pool keeps serving
+    interval: 15s
+    input_series:
+      - series: txbound_pool_held_back_total{instance="a", db_client_connection_pool_name="main", txbound_dependency="HTTP pay.example"}
+        values: 0 5 5x6 105+100x7
+      - series: db_client_connection_count{instance="a", db_client_connection_pool_name="main", db_client_connection_state="used"}
+        values: 1x8 7x7
+      - series: db_client_connection_max{instance="a", db_client_connection_pool_name="main"}
+        values: 10x16
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 1m15s
+        exp_samples: []
+      - expr: count by (alertname, txbound_dependency) (ALERTS{alertstate="firing"})
+        eval_time: 3m30s
+        exp_samples:
+          - { labels: '{alertname="TxboundRoutesHeldBack", txbound_dependency="HTTP pay.example"}', value: 1 }

@@ -3,7 +3,17 @@
 groups:
   - name: txbound
     rules:
-      # Fair share keeps the last slots for other routes, so a pool in trouble may stop short of every connection.
+      # Hung routes do not fill a pool, since they are held back first.
+      - alert: TxboundRoutesHeldBack
+        expr: rate(txbound_pool_held_back_total[1m]) > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'Pool {{ $labels.db_client_connection_pool_name }} of {{ $labels.instance }} holds routes back, because holders have stalled on {{ $labels.txbound_dependency }}.'
+          action: Check that dependency. The held-back events and the service's monitor page name the routes and the holders.
+
+      # A busy route leaves the last connection for the others, which in a pool of five is a fifth.
       - alert: TxboundPoolFull
         expr: >
           sum without (db_client_connection_state) (db_client_connection_count{db_client_connection_state="used"})

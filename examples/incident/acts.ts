@@ -7,7 +7,7 @@ import type { OnCall } from './on-call.js';
 import { PaymentsClient, startPaymentApi } from './payment-api.js';
 import { plainService } from './plain-service.js';
 import { describeTally, sendTraffic } from './traffic.js';
-import { txboundService } from './txbound-service.js';
+import { HUNG_ROUTES, txboundService } from './txbound-service.js';
 
 export const SERVICE = 'orders';
 const POOL_SIZE = 20;
@@ -56,7 +56,7 @@ export async function explained(stage: Stage): Promise<string | undefined> {
   console.log(report.replace(/^/gm, '   '));
 
   while (service.db.snapshot().pool.held > 0) await sleep(200);
-  say('the age limit ended', `${service.count('timeout')} transactions`);
+  say('the age limit ended', `${service.events.filter(({ type }) => type === 'timeout').length} transactions`);
   say('the server now sees', await onCall.activity());
   return holders[0]?.trace ?? undefined;
 }
@@ -78,19 +78,21 @@ export async function prevented(stage: Stage): Promise<void> {
 }
 
 export async function contained(stage: Stage): Promise<void> {
-  console.log('\n4. Default settings, nothing registered, and two routes hung.');
-  for (const [order, delayMs] of [
-    ['together', 0],
-    ['one after the other', 1500],
-  ] as const) {
-    await using service = await startService(stage, {});
-    const [{ healthy }] = await Promise.all([
-      bothRoutes(service.url, '/checkout', 4),
-      sleep(delayMs).then(() => sendTraffic('POST', `${service.url}/renew`, 2.5)),
-    ]);
-    const { held, size } = service.db.snapshot().pool;
-    say(order, `they hold ${held} of ${size} connections; GET /orders: ${healthy}`);
-  }
+  console.log(
+    `\n4. Default settings, nothing registered, and ${HUNG_ROUTES.length} routes that hang one after another.`,
+  );
+  await using service = await startService(stage, {});
+  const { url, db, events } = service;
+  await sendTraffic('GET', `${url}/orders`, 0.2);
+  const hang = (path: string, index: number): Promise<unknown> =>
+    sleep(250 * index).then(() => sendTraffic('POST', url + path, 1));
+  const [healthy] = await Promise.all([sendTraffic('GET', `${url}/orders`, 4), ...HUNG_ROUTES.map(hang)]);
+
+  const { pool, heldBack } = db.snapshot();
+  say('they hold', `${pool.held} of ${pool.size} connections`);
+  say('held back', `${new Set(heldBack.map(({ route }) => route)).size} routes`);
+  say('the log says', events.find(({ type }) => type === 'held-back')?.message ?? 'nothing');
+  say('GET /orders', describeTally(healthy));
 }
 
 async function bothRoutes(url: string, path: string, seconds: number): Promise<{ checkout: string; healthy: string }> {
@@ -114,7 +116,7 @@ async function startService(
   return {
     url,
     db,
-    count: (type: TxboundEvent['type']): number => events.filter((event) => event.type === type).length,
+    events,
     async [Symbol.asyncDispose](): Promise<void> {
       stop();
       await db.close({ graceMs: 0 });

@@ -4,7 +4,11 @@ import { afterCommit, monitor, withTransaction, type Database } from 'txbound';
 import { errorHandler, requestContext } from 'txbound/express';
 import type { PaymentsClient } from './payment-api.js';
 
-/** The same service on txbound. `/checkout` and `/renew` make the mistake, and `/checkout-mended` does not. */
+export const HUNG_ROUTES = 'checkout renew upgrade refund gift donate preorder reorder tip subscribe'
+  .split(' ')
+  .map((name) => `/${name}`);
+
+/** The same service on txbound. The `HUNG_ROUTES` make the mistake, and `/checkout-mended` does not. */
 export function txboundService(db: Database, payments: PaymentsClient): Express {
   async function insertOrder(): Promise<number> {
     const [order] = await db.query<ResultSetHeader>("INSERT INTO orders (item) VALUES ('book')");
@@ -23,10 +27,11 @@ export function txboundService(db: Database, payments: PaymentsClient): Express 
     return id;
   }
 
-  return express()
-    .use(requestContext())
-    .post('/checkout', async (_request, response) => response.json({ id: await withTransaction(placeOrder) }))
-    .post('/renew', async (_request, response) => response.json({ id: await withTransaction(placeOrder) }))
+  const app = express().use(requestContext());
+  for (const path of HUNG_ROUTES) {
+    app.post(path, async (_request, response) => response.json({ id: await withTransaction(placeOrder) }));
+  }
+  return app
     .post('/checkout-mended', async (_request, response) =>
       response.json({ id: await withTransaction(placeOrderMended) }),
     )

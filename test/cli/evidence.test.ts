@@ -1,6 +1,6 @@
 import { readFileSync, statSync } from 'node:fs';
 import { startProxy } from '@txbound/servers';
-import { withRequest } from 'txbound';
+import { slowDependency, withRequest, withTransaction } from 'txbound';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import {
   eventually,
@@ -227,6 +227,14 @@ test('a failed login says what is needed, without the password', async () => {
   expect(code).toBe(3);
   expect(stderr).toContain(mariadb ? 'Access denied' : 'allowPublicKeyRetrieval=true');
   expect(stderr).not.toContain('hunter2');
+});
+
+test('plan sees that a running service calls out from its transactions', async () => {
+  const db = server.open();
+  const charge = slowDependency('payments', async () => {}, { mode: 'warn' });
+  await withTransaction(() => db.query('DO SLEEP(0.2)').then(charge));
+  const result = await json(['plan', server.url(), '--app', await serveSnapshot(db), '--seconds', 0.1, ...PATIENT]);
+  expect(result.calls).toBe(true);
 });
 
 test('plan measures a running service, and reads max_connections', async () => {

@@ -115,6 +115,16 @@ describe('plan', () => {
     expect(await json([...given, '--rate', 40])).toMatchObject({ busy: 1, poolSize: 4 });
   });
 
+  test.each([[['--calls']], [['--rate', 10, '--hold-ms', 1000]]])(
+    'adds the reserve for work that is not trusted: %j',
+    async (more) => {
+      expect(await json([...given, ...more])).toMatchObject({ busy: 10, usable: 20, poolSize: 28 });
+      const { stdout } = await txbound([...given, ...more, '--instances', 10]);
+      expect(stdout).toContain('it may use 20 of them');
+      expect(stdout).not.toContain('accept a poolSize');
+    },
+  );
+
   test('measures the present load, not the average since the start', async () => {
     const { snapshot } = JSON.parse(saved).apps[0];
     const readings = [

@@ -16,6 +16,8 @@ test('the demo shows the outage, explains it, prevents it and contains it', asyn
   expect(prevented).toMatch(/500 .*SLOW_DEPENDENCY/);
   expect(prevented.match(/50 of 50 served/g)).toHaveLength(2);
 
-  expect(contained.match(/GET \/orders: (99|100) of 100 served/g)).toHaveLength(2);
+  expect(contained).toMatch(/they hold: +[3-7] of 10 connections\s+held back: +10 routes/);
+  expect(contained).toMatch(/is held back, because .* stalled while waiting on HTTP 127\.0\.0\.1.*placeOrder/);
+  expect(contained).toMatch(/GET \/orders: +(99|100) of 100 served/);
   expect(contained).toMatch(/http:\S+\/trace\/[0-9a-f]{32}/);
 }, 180_000);

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { withRequest, withTransaction } from 'txbound';
@@ -160,29 +159,5 @@ describe('streams', () => {
     });
     await expectRecovered(t, db);
     expect(await t.rows('SELECT id FROM items WHERE n = 1')).toEqual([]);
-  });
-});
-
-describe('fair share', () => {
-  test.each([
-    ['together', 0],
-    ['one after the other', 300],
-  ])('with two routes hung %s, a healthy route is served', async (_, gapMs) => {
-    const db = t.open();
-    const request = (route, fn) => withRequest({ route }, () => withTransaction(fn));
-    const healthy = () => request('healthy', () => db.query('SELECT 1'));
-    const hang = (route) => times(30, () => request(route, () => db.query('SELECT 1').then(never)).catch(() => {}));
-    await healthy();
-    hang('first');
-    await sleep(gapMs);
-    hang('second');
-    await eventually(() => db.snapshot().pool.held).toBeGreaterThan(6);
-    expect(await Promise.all(times(200, healthy))).toHaveLength(200);
-  });
-
-  test('a lone route gets the whole pool', async () => {
-    const db = t.open({ poolSize: 5 });
-    times(9, () => withTransaction(() => db.query('SELECT 1').then(never)).catch(() => {}));
-    await eventually(() => db.snapshot().pool).toMatchObject({ held: 5, waiting: 4 });
   });
 });

@@ -35,6 +35,7 @@ test('metrics follow the database conventions, from an SDK that starts after the
   expect(values('db.client.operation.duration', 'db.operation.name')).toEqual({ SELECT: 1, DO: 3 });
   expect(values('txbound.transaction.duration', 'txbound.outcome')).toEqual({ committed: 1, 'rolled back': 2 });
   expect(values('txbound.guard.refusals', 'txbound.dependency')).toEqual({ payments: 1 });
+  expect(values('txbound.pool.held_back', 'txbound.dependency')).toEqual({ 'application code': 1 });
   expect(values('txbound.timeouts')).toEqual({ main: 1 });
   expect(values('txbound.transaction.oldest_age').main).toBeGreaterThan(0.9);
   const connection = { max: 1, pending_requests: 1, timeouts: 1, create_time: 1, wait_time: 4, use_time: 3 };
@@ -47,7 +48,9 @@ test('metrics follow the database conventions, from an SDK that starts after the
     descriptor.name,
     ...Object.keys(dataPoints[0].attributes),
   ]);
-  const alertedOn = readFileSync('prometheus/alerts.yml', 'utf8').match(/\b(?:db_client|txbound)_\w+/g);
+  const alertedOn = readFileSync('prometheus/alerts.yml', 'utf8').match(
+    /\b(?:db_client|txbound)_\w+?(?=(?:_total)?\b)/g,
+  );
   expect(emitted.map((name) => name.replaceAll('.', '_'))).toEqual(expect.arrayContaining(alertedOn));
 });
 

@@ -1,16 +1,17 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { onTestFinished } from 'vitest';
+import { gate } from './database.js';
 
-/** An HTTP server that never answers, until the end of the test. */
+/** An HTTP server that answers nothing until `recover`, or the end of the test. */
 export async function hangingServer() {
-  const responses = [];
-  const server = createServer((_request, response) => responses.push(response)).listen(0, '127.0.0.1');
+  const { opened: recovered, open: recover } = gate();
+  const server = createServer((_request, response) => recovered.then(() => response.end())).listen(0, '127.0.0.1');
   await once(server, 'listening');
   onTestFinished(() => {
-    for (const response of responses) response.end();
+    recover();
     server.close();
   });
   const host = `127.0.0.1:${server.address().port}`;
-  return { host, url: `http://${host}` };
+  return { host, url: `http://${host}`, recover, recovered };
 }

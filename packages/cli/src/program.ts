@@ -56,6 +56,7 @@ export async function run(): Promise<ExitCode | undefined> {
     .description('size a pool, and check the fleet against max_connections')
     .option('--rate <number>', 'borrows a second in one instance, at peak', positive)
     .option('--hold-ms <number>', 'mean time that a borrow holds its connection', positive)
+    .option('--calls', 'the work calls other services while it holds a connection')
     .option('--seconds <seconds>', 'how long to measure with --app', duration, 5)
     .option('--instances <count>', 'most instances at once (default: one for each --app, or 1)', whole(1))
     .option('--headroom <factor>', 'pool size over mean use', factor, 2)

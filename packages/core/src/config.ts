@@ -36,7 +36,7 @@ export interface DatabaseOptions {
   connectionLifetimeMs?: Numeric | undefined;
   /** Default 10 minutes. */
   idleTimeoutMs?: Numeric | undefined;
-  /** Keeps slots free for healthy routes. Default true. */
+  /** Keeps connections free for healthy routes. Default true. */
   fairShare?: boolean | string | undefined;
   /** Default `auto`: pipeline wherever a probe shows a direct connection. */
   mode?: 'auto' | 'direct' | 'proxy' | undefined;

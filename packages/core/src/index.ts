@@ -7,7 +7,7 @@ export { forbidHttp, type ForbidHttpOptions } from './guard/forbid-http.js';
 export { SlowDependency, slowDependency, type SlowDependencyOptions } from './guard/slow-dependency.js';
 export type { TxboundEvent } from './observe/events.js';
 export { monitor } from './observe/page/monitor.js';
-export type { Holder, PoolCounts, RouteUsage, Snapshot, WaiterGroup } from './observe/snapshot.js';
+export type { HeldBack, Holder, PoolCounts, RouteUsage, Snapshot, WaiterGroup } from './observe/snapshot.js';
 export { detach, withRequest, type RequestOptions } from './request.js';
 export { withRollback } from './testing/with-rollback.js';
 export { afterCommit, afterRollback, currentTransaction, perTransaction } from './transaction/current.js';

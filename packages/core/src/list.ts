@@ -26,6 +26,14 @@ export class List<T> {
     return (this.#tail = link);
   }
 
+  unshift(value: T): Link<T> {
+    const link: Link<T> = { value, previous: undefined, next: this.#head };
+    if (this.#head) this.#head.previous = link;
+    else this.#tail = link;
+    this.size++;
+    return (this.#head = link);
+  }
+
   /** `link` must be in this list. */
   remove(link: Link<T>): void {
     const { previous, next } = link;

@@ -1,15 +1,16 @@
 const LONGEST_KEY = 2000;
-const MOST_KEYS = 2000;
 
-/** Remembers what `compute` gives for texts that recur, in bounded memory. */
-export function memoize<T>(compute: (text: string) => T): (text: string) => T {
-  const known = new Map<string, T>();
+/** Remembers what `compute` gives for texts that recur. It forgets one after `mostKeys` to twice as many others. */
+export function memoize<T>(compute: (text: string) => T, mostKeys = 2000): (text: string) => T {
+  let recent = new Map<string, T>();
+  let earlier = new Map<string, T>();
   return (text) => {
     if (text.length > LONGEST_KEY) return compute(text);
-    let value = known.get(text);
+    let value = recent.get(text);
     if (value !== undefined) return value;
-    if (known.size === MOST_KEYS) known.clear();
-    known.set(text, (value = compute(text)));
+    value = earlier.get(text) ?? compute(text);
+    if (recent.size === mostKeys) [earlier, recent] = [recent, new Map()];
+    recent.set(text, value);
     return value;
   };
 }

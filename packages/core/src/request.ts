@@ -12,7 +12,7 @@ import { abortSignal, callback, parseOptions, requireFunction } from './options.
 
 export interface RequestOptions {
   /**
-   * A pattern such as `POST /orders/:id`, or a job's name. It is the unit of fair share, so never the raw URL. A
+   * A pattern such as `POST /orders/:id`, or a job's name. The pool learns how each route behaves, so never the raw URL. A
    * function is asked at each borrow, for frameworks that match the route after their middleware has run.
    */
   readonly route?: string | (() => string | undefined) | undefined;
@@ -46,7 +46,7 @@ class NamedRequest implements Request {
   }
 }
 
-/** Names the request that `fn` serves, for tags, spans and fair share. `fn` starts outside every transaction. */
+/** Names the request that `fn` serves, for tags, spans and admission. `fn` starts outside every transaction. */
 export function withRequest<T>(options: RequestOptions, fn: () => T): T {
   requireFunction(fn, 'withRequest');
   const request = new NamedRequest(parseOptions(schema, options, 'withRequest'));

@@ -16,6 +16,14 @@ export async function within<T>(limitMs: number, work: Promise<T>, late: () => T
   }
 }
 
+/** Settles as `work` does, unless `signal` aborts first. */
+export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  return new Promise((resolve, reject) => {
+    if (signal?.aborted) reject(signal.reason);
+    work.then(resolve, reject).finally(signal && onAbort(signal, () => reject(signal.reason)));
+  });
+}
+
 const listenersBySignal = new WeakMap<AbortSignal, Set<() => void>>();
 
 /**

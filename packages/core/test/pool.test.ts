@@ -1,6 +1,5 @@
 import fc from 'fast-check';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { FairShare } from '../src/pool/fair-share.js';
 import { Pool } from '../src/pool/pool.js';
 
 beforeEach(() => void vi.useFakeTimers());
@@ -48,7 +47,7 @@ test('slots are conserved, every waiter settles, and none is served twice', asyn
       acquireTimeoutMs: ACQUIRE_TIMEOUT_MS,
       lifetimeMs: 2000,
       idleTimeoutMs: 700,
-      admission: new FairShare(),
+      onReview: () => {},
       isPermanent: () => false,
       async open(_signal, onLost) {
         await chancy();
@@ -81,7 +80,10 @@ test('slots are conserved, every waiter settles, and none is served twice', asyn
         const above = step.under === null ? undefined : pick(holders(), step.under);
         const borrower = {
           state: 'waiting',
-          route: options.fairShare ? String(step.route) : '',
+          route: String(step.route),
+          name: '',
+          openCalls: [],
+          finished: true,
           suits: () => luck.next().value < 5,
           granted(resource) {
             if (!live.has(resource) || resource.condition !== 'clean') wrongs.push('unfit resource');
@@ -112,7 +114,7 @@ test('slots are conserved, every waiter settles, and none is served twice', asyn
     await vi.advanceTimersByTimeAsync(ACQUIRE_TIMEOUT_MS);
     expect(borrowers.filter(({ state }) => state === 'waiting')).toEqual([]);
     holders().forEach(release);
-    await Promise.all([pool.slots.close(), vi.advanceTimersByTimeAsync(200)]);
+    await Promise.all([pool.close(), vi.advanceTimersByTimeAsync(200)]);
     expect({ live: live.size, timers: vi.getTimerCount(), wrongs }).toEqual({ live: 0, timers: 0, wrongs: [] });
   });
   await fc.assert(property, { seed: 4, numRuns: 300 });

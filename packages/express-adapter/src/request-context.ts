@@ -6,7 +6,7 @@ import { routeName } from './route-name.js';
 
 const NAMES = Symbol('txbound.names');
 
-/** Names each request by its route pattern and request id, for tags, spans and fair share. Opens no transaction. */
+/** Names each request by its route pattern and request id, for tags, spans and admission. Opens no transaction. */
 export function requestContext(): RequestHandler {
   return function requestContext(req, res, next) {
     useHashTables(req, res);

@@ -7,13 +7,14 @@ import { Exit, Failure, type ExitCode } from '../failure.js';
 import { largestFirst, present } from '../lists.js';
 import { jsonLines, print } from '../output.js';
 import { labelled } from '../render/parts.js';
-import { busyUnder, loadBetween, planFor, type Load, type Plan } from '../sizing.js';
+import { busyUnder, loadBetween, planFor, usableUnder, type Load, type Plan } from '../sizing.js';
 import { count, milliseconds, number } from '../words.js';
 import type { GatherOptions } from './gather.js';
 
 export interface PlanOptions extends GatherOptions {
   readonly rate?: number;
   readonly holdMs?: number;
+  readonly calls?: boolean;
   readonly seconds: number;
   readonly instances?: number;
   readonly headroom: number;
@@ -34,8 +35,15 @@ export async function plan(url: string | undefined, options: PlanOptions): Promi
   }
   const maxConnections = options.maxConnections ?? (await readMaxConnections(url, options));
   const measured = apps.length > 0 ? await measure(apps, options) : undefined;
-  const { rate, holdMs, headroom, reserve, instances = Math.max(1, apps.length) } = { ...measured?.load, ...options };
-  const result = planFor({ rate, holdMs } as Load, { instances, headroom, reserve, maxConnections });
+  const {
+    rate,
+    holdMs,
+    calls = false,
+    headroom,
+    reserve,
+    instances = Math.max(1, apps.length),
+  } = { ...measured?.load, ...options };
+  const result = planFor({ rate, holdMs, calls } as Load, { instances, headroom, reserve, maxConnections });
   const notes = measured?.notes ?? [];
   print(options.json ? jsonLines({ ...result, notes }) : [...planLines(result), ...labelled('Note', notes)]);
   return result.fits ? Exit.ok : Exit.critical;
@@ -75,19 +83,26 @@ async function measure(apps: readonly AppSource[], { seconds, timeout }: PlanOpt
 }
 
 function planLines(result: Plan): string[] {
-  const { rate, holdMs, busy, poolSize, instances, reserve, needed, maxConnections } = result;
+  const { rate, holdMs, busy, poolSize, usable, instances, reserve, needed, maxConnections } = result;
   const { fits, largestPoolSize, mostInstances } = result;
   const remedies = present([
     'shorten the hold time',
     `raise max_connections to ${number(needed)}`,
     mostInstances > 0 && `run at most ${count(mostInstances, 'instance')}`,
-    largestPoolSize > busy && `accept a poolSize of ${number(largestPoolSize)}`,
+    usableUnder(result, largestPoolSize) > busy && `accept a poolSize of ${number(largestPoolSize)}`,
   ]);
   return [
     ...labelled('Load', [
       `${number(rate)} borrows a second x ${milliseconds(holdMs)} = ${number(busy)} connections busy in each instance`,
     ]),
-    ...labelled('Pool', [`poolSize ${poolSize}, with headroom`]),
+    ...labelled(
+      'Pool',
+      present([
+        `poolSize ${poolSize}, with headroom`,
+        usable < poolSize &&
+          `This work is slow or calls out, so it may use ${usable} of them. The rest are kept for quick routes.`,
+      ]),
+    ),
     ...labelled('Server', [
       `${count(instances, 'instance')} x ${poolSize} + ${number(reserve)} in reserve = ${number(needed)} of max_connections ${number(maxConnections)}`,
       fits ? `It fits, up to ${count(mostInstances, 'instance')}.` : `It does not fit: ${remedies.join(', or ')}.`,

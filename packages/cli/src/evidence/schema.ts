@@ -130,7 +130,7 @@ export const snapshotSchema = z.object({
   pool: z.object({ size: amount, held: amount, waiting: amount }),
   holders: z.array(holder),
   waiters: z.array(z.object({ route: text, count: amount, longestWaitMs: amount })),
-  routes: z.array(z.object({ route: text, borrows: amount, totalHoldMs: amount })),
+  routes: z.array(z.object({ route: text, borrows: amount, totalHoldMs: amount, calls: z.array(text).optional() })),
 });
 
 const app = z.object({

@@ -43,7 +43,7 @@ export function idleTransactions(scene: Scene): Finding[] {
 
 /**
  * A limit excuses one transaction. It does not excuse idling on half of a pool, which is an outage. The count is by pool
- * and not by code, since fair share keeps each of several hung routes below half.
+ * and not by code, since several hung routes may each hold less than half.
  */
 function pileUps(excused: readonly Suspect[], { sessions }: Scene): Map<Suspect, string> {
   const pools = indexBy(sessions, clientName);

@@ -3,6 +3,7 @@ import { optionsFromUrl, POOL_EQUIVALENTS } from '../mysql/connection-options.js
 import { INCARNATION, isUnproxied } from '../mysql/server-facts.js';
 import { printFailure } from '../observe/events.js';
 import { callback, duration, invalid, label, parseOptions, requireFunction } from '../options.js';
+import { STALLED_AFTER_MS, unreservedIn } from '../pool/admission/trust.js';
 import { printable, quoted } from '../text.js';
 
 export { copyValues } from '../mysql/copy-values.js';
@@ -34,3 +35,6 @@ export const mysql2Options = { fromUrl: optionsFromUrl, poolEquivalents: POOL_EQ
 
 /** For a tool with connections of its own: whether a thread id still means the same session. */
 export const serverIdentity = { sql: INCARNATION, isUnproxied };
+
+/** For a tool that sizes pools: which holds are slow, and how much of a pool slow work may use. */
+export const admission = { stalledAfterMs: STALLED_AFTER_MS, unreservedIn };

@@ -8,7 +8,7 @@ import type { RowStream } from '../mysql/row-stream.js';
 import type { Session } from '../mysql/session.js';
 import { SqlTransaction } from '../mysql/sql-transaction.js';
 import type { Refusal } from '../observe/messages.js';
-import { Watch } from '../observe/watch.js';
+import { Watch, type OpenCall } from '../observe/watch.js';
 import type { Borrow, Borrower } from '../pool/pool.js';
 import type { Outcome } from '../transaction/lease.js';
 import type { Client, Home, Lease } from './source.js';
@@ -24,6 +24,8 @@ export interface Lender {
   enqueue(lease: SessionLease, since: number, from?: SessionLease): void;
   /** Takes back the session, or the place in the queue. */
   takeBack(lease: SessionLease): void;
+  /** Hears that the holder of `lease` has called `dependency`. */
+  called(lease: SessionLease, dependency: string): void;
   /** Sets the session up for a plain statement. */
   prepare(session: Session, query: Query): void;
 }
@@ -43,7 +45,7 @@ export class SessionLease implements Lease, Borrower<Session> {
   heir: SessionLease | undefined;
   readonly watch: Watch;
   /** Its lender's records of it. */
-  borrow: Borrow<Session> | undefined;
+  borrow: Borrow<Session, this> | undefined;
   link: Link<SessionLease> | undefined;
 
   /** Statements and savepoints, kept until a session has shown that it is alive. */
@@ -51,6 +53,7 @@ export class SessionLease implements Lease, Borrower<Session> {
   #sql: SqlTransaction | undefined;
   #askedAt = 0;
   #endedBy: Error | undefined;
+  #interrupted = false;
 
   constructor(
     readonly home: Home,
@@ -61,7 +64,19 @@ export class SessionLease implements Lease, Borrower<Session> {
   }
 
   get route(): string {
-    return this.home.config.fairShare ? this.watch.route : '';
+    return this.watch.route;
+  }
+
+  get name(): string {
+    return this.client.plan.name ?? this.client.kind;
+  }
+
+  get openCalls(): readonly OpenCall[] {
+    return this.inner?.client.openCalls ?? this.client.openCalls ?? [];
+  }
+
+  get finished(): boolean {
+    return this.state === 'ended' && !this.#interrupted;
   }
 
   get inDoubt(): boolean {
@@ -88,6 +103,12 @@ export class SessionLease implements Lease, Borrower<Session> {
     if (this.state === 'new') this.request();
     if (this.#endedBy) query.settle(this.#endedBy);
     else this.#run(query);
+  }
+
+  called(dependency: string): void {
+    if (this.state !== 'holding') return;
+    this.watch.called(dependency);
+    this.lender.called(this, dependency);
   }
 
   setSavepoint(name: string): void {
@@ -145,6 +166,7 @@ export class SessionLease implements Lease, Borrower<Session> {
     if (this.state === 'ended') return;
     this.state = 'ended';
     this.#endedBy = error;
+    if (this.client.interrupted) (this.lender.lease ?? this).#interrupted = true;
     this.watch.ended(error, this.client.kind === 'transaction' ? outcome : undefined);
     this.#letGo();
     for (const step of this.#steps.splice(0)) {
@@ -167,6 +189,7 @@ export class SessionLease implements Lease, Borrower<Session> {
     this.threadId = session.facts.threadId;
     if (!lender.lease) session.lend(stale, isTransaction || client.kind === 'connection', (error) => this.#lost(error));
     this.watch.granted();
+    if (client.openCalls?.length) for (const { target } of client.openCalls) this.called(target);
     if (isTransaction) {
       this.#sql = new SqlTransaction(session, (why, error) => client.doom?.(why, error));
       this.#sql.begin(this.watch.tag, client.plan.options ?? {});
@@ -175,7 +198,7 @@ export class SessionLease implements Lease, Borrower<Session> {
     client.granted?.();
   }
 
-  refused(refusal: Refusal): void {
+  refused(refusal: Refusal<SessionLease>): void {
     this.turnAway(this.home.observer.refused(refusal, this.watch));
   }
 

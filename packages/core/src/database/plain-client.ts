@@ -30,6 +30,7 @@ export class PlainClient implements Client {
   readonly plan: Client['plan'];
   readonly span: Span | undefined;
   readonly lease: Lease;
+  interrupted = false;
 
   /** Throws if the statement is refused. The caller sends it on `lease`. */
   constructor(
@@ -63,7 +64,7 @@ export class PlainClient implements Client {
     };
     if (!stream) return;
     stream.onProgress = () => ageLimit.postpone(performance.now() + limitMs);
-    // A session that is kept is worth draining. A pooled one is cheaper to replace.
+    // A kept session may have more to do, so its rows are drained. On a pooled one the statement is stopped.
     stream.onAbandoned = () => (source.keepsSession ? lease.withdraw(abandoned()) : this.interrupt(abandoned()));
   }
 
@@ -72,6 +73,7 @@ export class PlainClient implements Client {
   }
 
   interrupt(error: Error): void {
+    this.interrupted = true;
     this.lease.rollBack(
       () => error,
       () => undefined,

@@ -6,7 +6,6 @@ import { Connector } from '../mysql/connector.js';
 import { isRejectedLogin } from '../mysql/server-errors.js';
 import type { Session } from '../mysql/session.js';
 import { Observer } from '../observe/observer.js';
-import { FairShare } from '../pool/fair-share.js';
 import { Pool } from '../pool/pool.js';
 import { quoted } from '../text.js';
 import { openTransactions } from '../transaction/propagation.js';
@@ -28,7 +27,7 @@ export class PoolSource implements Home, Lender {
   backslashEscapes = true;
 
   readonly #connector: Connector;
-  readonly #pool: Pool<Session>;
+  readonly #pool: Pool<Session, SessionLease>;
   /** Every lease that waits or holds, oldest first. */
   readonly #leases = new List<SessionLease>();
   #state: 'open' | 'draining' | 'closed' = 'open';
@@ -42,12 +41,11 @@ export class PoolSource implements Home, Lender {
       ...config,
       size: config.poolSize,
       lifetimeMs: config.connectionLifetimeMs,
-      admission: new FairShare(),
       open: (signal, onLost) => this.#open(signal, onLost),
       isPermanent: (error) => isRejectedLogin(error) || hasCode(error, 'INVALID_CONFIG'),
+      onReview: () => this.observer.reportHeldBack(),
     });
-    const counts = (): Pool<Session>['counts'] => this.#pool.counts;
-    this.observer = new Observer(config, counts, () => this.#connector.address);
+    this.observer = new Observer(config, this.#pool, () => this.#connector.address);
   }
 
   lend(client: Client): SessionLease {
@@ -74,6 +72,10 @@ export class PoolSource implements Home, Lender {
     this.#onProgress?.();
   }
 
+  called(lease: SessionLease, dependency: string): void {
+    this.#pool.called(lease, dependency);
+  }
+
   prepare(session: Session, query: Query): void {
     // A stream's limit is between rows, which the server cannot count.
     session.mode.prepare(undefined, query.stream && Infinity, true);
@@ -95,8 +97,8 @@ export class PoolSource implements Home, Lender {
     // Newest first, so that no waiter is served by a holder's end.
     for (const lease of [...this.#leases].reverse()) lease.client.interrupt(this.#closedError());
     await this.#until(() => this.#leases.size === 0);
-    await this.#pool.slots.close();
-    await this.#connector.settled();
+    await this.#pool.close();
+    await this.#connector.close();
     this.observer.metrics.close();
   }
 

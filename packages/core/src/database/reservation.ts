@@ -9,6 +9,7 @@ import { ManualControl } from '../mysql/manual-control.js';
 import { LINGER_MS, type Session } from '../mysql/session.js';
 import type { CallSite } from '../observe/call-site.js';
 import { Span } from '../observe/spans.js';
+import type { OpenCall } from '../observe/watch.js';
 import { quoted } from '../text.js';
 import { SessionLease, type Lender } from './lease.js';
 import { leasesAbove, type PoolSource } from './pool-source.js';
@@ -32,6 +33,8 @@ export class Reservation implements Source, FrameSource, Lender, Client {
   keepsHistory = true;
   readonly manual = new ManualControl();
   readonly lease: SessionLease;
+  readonly openCalls: OpenCall[] = [];
+  interrupted = false;
 
   protected ageLimit: Deadline | undefined;
   /** Whether the session's row count and warnings are a plain statement's, which a SET would clear. */
@@ -56,6 +59,10 @@ export class Reservation implements Source, FrameSource, Lender, Client {
 
   get open(): boolean {
     return !this.#ending;
+  }
+
+  get holder(): this | undefined {
+    return this.open ? this : undefined;
   }
 
   /** Holds the session while `fn` runs. */
@@ -99,6 +106,7 @@ export class Reservation implements Source, FrameSource, Lender, Client {
   }
 
   interrupt(error: Error): void {
+    this.interrupted = true;
     this.#listener.failed(error);
     for (const lease of [...this.#waiting]) lease.turnAway(error);
     this.release({ error });
@@ -143,6 +151,10 @@ export class Reservation implements Source, FrameSource, Lender, Client {
     }
     lease.link = undefined;
     this.#serve();
+  }
+
+  called(_lease: SessionLease, dependency: string): void {
+    this.lease.called(dependency);
   }
 
   prepare(session: Session, query: Query): void {

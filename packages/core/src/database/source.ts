@@ -53,6 +53,8 @@ export interface Client extends Subject {
   readonly plan: Subject['plan'] & { readonly options?: Characteristics };
   /** Whether it is one statement that writes, or that controls a transaction by hand. */
   readonly isPlainWrite?: boolean;
+  /** Whether `interrupt` has ended it. */
+  readonly interrupted: boolean;
   /** Must end the lease soon, whatever it is doing. */
   interrupt(error: Error): void;
   granted?(): void;

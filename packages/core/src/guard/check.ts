@@ -6,6 +6,19 @@ import type { OpenCall } from '../observe/watch.js';
 import { enclosingTransactions } from '../transaction/propagation.js';
 import type { Transaction } from '../transaction/transaction.js';
 
+declare module '../context/frame.js' {
+  interface FrameSource {
+    /** What keeps a connection for the code in its frame, as `withConnection` does. */
+    readonly holder?: Caller | undefined;
+  }
+}
+
+/** What may hold a connection during an outbound call. */
+export interface Caller {
+  readonly openCalls: OpenCall[];
+  readonly lease: { called(dependency: string): void } | undefined;
+}
+
 /** HTTP clients put about thirty frames of their own above the application's. */
 export const HTTP_CALL_DEPTH = 64;
 
@@ -33,12 +46,21 @@ export function refusal(transaction: Transaction, dependency: string, call: stri
   return new TxboundError('SLOW_DEPENDENCY', message);
 }
 
-/** Shows `call` as what `transactions` await, until the returned function is called. */
-export function noteOpenCall(transactions: readonly Transaction[], call: OpenCall): () => void {
-  for (const { openCalls } of transactions) openCalls.push(call);
+/** `waitingTransactions`, and the pinned connection that waits for code in `frame`. */
+export function callersIn(frame: Frame): Caller[] {
+  const holder = frame.source?.holder;
+  return holder ? [...waitingTransactions(frame), holder] : waitingTransactions(frame);
+}
+
+/** Shows `call` as what `callers` await, until the returned function is called. */
+export function noteOpenCall(callers: readonly Caller[], call: OpenCall): () => void {
+  for (const { openCalls, lease } of callers) {
+    openCalls.push(call);
+    lease?.called(call.target);
+  }
   let open = true;
   return () => {
-    if (open) for (const { openCalls } of transactions) openCalls.splice(openCalls.indexOf(call), 1);
+    if (open) for (const { openCalls } of callers) openCalls.splice(openCalls.indexOf(call), 1);
     open = false;
   };
 }

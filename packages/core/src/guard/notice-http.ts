@@ -5,7 +5,7 @@ import { CallSite } from '../observe/call-site.js';
 import { isExportingTelemetry } from '../observe/spans.js';
 import { quoted } from '../text.js';
 import { beforeEachRequest, hostOf } from './agents.js';
-import { HTTP_CALL_DEPTH, noteOpenCall, waitingTransactions } from './check.js';
+import { callersIn, HTTP_CALL_DEPTH, noteOpenCall, waitingTransactions } from './check.js';
 
 interface UndiciMessage {
   readonly request: { readonly origin: string | URL };
@@ -31,8 +31,7 @@ export function noticeHttp(): void {
   // The channel speaks once the request has a socket, when its caller's stack is gone. Node 20 has no earlier one.
   const callSites = new WeakMap<ClientRequest, CallSite>();
   beforeEachRequest(function rememberCaller(request) {
-    if (waitingTransactions(ownFrame()).length > 0)
-      callSites.set(request, new CallSite(rememberCaller, HTTP_CALL_DEPTH));
+    if (callersIn(ownFrame()).length > 0) callSites.set(request, new CallSite(rememberCaller, HTTP_CALL_DEPTH));
   });
   subscribe('http.client.request.start', (message) => {
     const { request } = message as { request: ClientRequest };
@@ -41,13 +40,14 @@ export function noticeHttp(): void {
   });
 }
 
-/** Returns what to call when the request has ended, if any transaction waits for it. */
+/** Returns what to call when the request has ended, if anything that may hold a connection waits for it. */
 function notice(readHost: () => string | undefined, callSite?: CallSite): (() => void) | undefined {
-  const transactions = waitingTransactions(ownFrame());
-  if (transactions.length === 0 || isExportingTelemetry()) return undefined;
+  const frame = ownFrame();
+  const callers = callersIn(frame);
+  if (callers.length === 0 || isExportingTelemetry()) return undefined;
   const host = readHost() ?? 'unknown host';
   callSite ??= new CallSite(notice, HTTP_CALL_DEPTH);
-  const holder = transactions.find((transaction) => transaction.lease?.threadId !== undefined);
+  const holder = waitingTransactions(frame).find((transaction) => transaction.lease?.threadId !== undefined);
   holder?.report({
     type: 'outbound-http',
     transaction: holder.plan.name,
@@ -57,5 +57,5 @@ function notice(readHost: () => string | undefined, callSite?: CallSite): (() =>
       `${holder}, opened at ${holder.plan.callSite}, held a connection during an HTTP call to ${quoted(host)} at ` +
       `${callSite}. Move the call to after the commit, and register its client with slowDependency().`,
   });
-  return noteOpenCall(transactions, { target: `HTTP ${host}`, callSite });
+  return noteOpenCall(callers, { target: `HTTP ${host}`, callSite });
 }

@@ -5,7 +5,7 @@ import { CallSite } from '../observe/call-site.js';
 import { invalid, label, oneOf, parseOptions } from '../options.js';
 import { quoted } from '../text.js';
 import { enclosingTransactions } from '../transaction/propagation.js';
-import { noteOpenCall, refusal, waitingTransactions } from './check.js';
+import { callersIn, noteOpenCall, refusal, waitingTransactions } from './check.js';
 import { interceptCalls, type Interceptor } from './intercept.js';
 
 export interface SlowDependencyOptions {
@@ -55,27 +55,30 @@ function createGuard(given: string, options: SlowDependencyOptions | undefined, 
   const call = `The slow dependency ${quoted(name)}`;
   return function guard(proceed) {
     const frame = currentFrame();
-    const transactions = waitingTransactions(frame);
-    const [transaction] = transactions;
-    if (!transaction) return proceed();
+    const callers = callersIn(frame);
+    if (callers.length === 0) return proceed();
     const callSite = new CallSite(guard);
+    const [transaction] = waitingTransactions(frame);
     // One that was begun by hand may not be waiting for this call, so it can only report it.
-    const refuses = mode === 'throw' && enclosingTransactions(frame).length > 0;
+    const refuses = transaction && mode === 'throw' && enclosingTransactions(frame).length > 0;
     // Thrown even for an async target: a rejection that nobody awaits would crash the process and let the commit through.
     if (refuses) throw refusal(transaction, name, call, callSite);
 
-    const message = `${call} was called at ${callSite}, during ${transaction}, opened at ${transaction.plan.callSite}. Move it to after the commit.`;
-    transaction.report({
+    transaction?.report({
       type: 'slow-dependency',
       transaction: transaction.plan.name,
       dependency: name,
       refused: false,
       callSite: String(callSite),
-      message,
+      message: `${call} was called at ${callSite}, during ${transaction}, opened at ${transaction.plan.callSite}. Move it to after the commit.`,
     });
     const result = proceed();
+    const close = noteOpenCall(callers, { target: `dependency ${name}`, callSite });
     // Only a plain promise: then() on anything else may start work, or lose the methods that the caller expects.
-    if (!(result instanceof Promise) || result.constructor !== Promise || Object.keys(result).length > 0) return result;
-    return result.finally(noteOpenCall(transactions, { target: `dependency ${name}`, callSite }));
+    if (result instanceof Promise && result.constructor === Promise && Object.keys(result).length === 0) {
+      return result.finally(close);
+    }
+    close();
+    return result;
   };
 }

@@ -1,15 +1,12 @@
-import { setTimeout as pause } from 'node:timers/promises';
 import mysql, { type ConnectionOptions } from 'mysql2';
 import type { Config } from '../config.js';
-import { withoutContext } from '../context/frame.js';
-import { errorType } from '../errors.js';
 import { PROCESS_ID } from '../ids.js';
 import type { Report } from '../observe/events.js';
 import type { Address } from '../observe/messages.js';
-import { onAbort, within } from '../waiting.js';
+import { unlessAborted, within } from '../waiting.js';
 import { Order } from './command.js';
 import { assignmentsOf, checkOptions, optionsFromUrl, type Assignments } from './connection-options.js';
-import { isUnknownThread } from './server-errors.js';
+import { Killer, type SideConnection } from './killer.js';
 import { asking, probe, setting, type Ask } from './server-facts.js';
 import { Session } from './session.js';
 import { Wire } from './wire.js';
@@ -17,23 +14,20 @@ import { Wire } from './wire.js';
 const CONNECT_TIMEOUT_MS = 5000;
 const PIPELINE_PROBE_MS = 1500;
 const DISTRUST_PIPELINING_MS = 10 * 60_000;
-const KILL_TIMEOUT_MS = 2000;
-const KILL_ATTEMPTS = 3;
-const KILL_PAUSE_MS = 200;
-/** With TLS and a full login. */
-const HANDSHAKE_ROUND_TRIPS = 7;
 /** With the server's default of 151 connections, this stays below its limit of 16,382 prepared statements in all. */
 const PREPARED_STATEMENTS = 100;
 
 class PipeliningFailed extends Error {}
 
-/** Opens sessions for one database, and the side connections that kill them. */
+/** Opens the connections of one database. */
 export class Connector {
   address: Address;
 
   readonly #fixed: ConnectionOptions;
   readonly #variables: Assignments;
-  readonly #kills = new Set<Promise<void>>();
+  readonly #killer: Killer;
+  /** One for each session that is open or opening. */
+  readonly #seats = new Set<object>();
   #distrustedUntil = 0;
 
   /** Throws `INVALID_CONFIG`, and connects to nothing. */
@@ -47,15 +41,19 @@ export class Connector {
     this.#fixed = { ...(url ? optionsFromUrl(url) : {}), ...given };
     this.#variables = assignmentsOf(sessionVariables);
     this.address = addressOf(this.#fixed);
+    this.#killer = new Killer((timeoutMs) => this.#connectSide(timeoutMs), report);
   }
 
   /** One failed probe may be a stall or a cut. Only a second, on a new connection, turns pipelining off. */
   async open(signal: AbortSignal, onLost: () => void, probesLeft = 2): Promise<Session> {
     const mode = performance.now() < this.#distrustedUntil ? 'proxy' : this.config.mode;
+    const seat = {};
+    await this.#takeSeat(seat, signal);
     try {
       const timeoutMs = this.#fixed.connectTimeout || CONNECT_TIMEOUT_MS;
-      return await this.#connected(timeoutMs, signal, (...link) => this.#setUp(...link, mode, onLost));
+      return await this.#connected(timeoutMs, signal, (...link) => this.#setUp(...link, mode, seat, onLost));
     } catch (error) {
+      this.#seats.delete(seat);
       if (!(error instanceof PipeliningFailed) || signal.aborted) throw error;
       if (probesLeft <= 1 && performance.now() >= this.#distrustedUntil) {
         this.#distrustedUntil = performance.now() + DISTRUST_PIPELINING_MS;
@@ -66,19 +64,34 @@ export class Connector {
     }
   }
 
-  /** Resolves when every KILL under way has ended. */
-  async settled(): Promise<void> {
-    await Promise.all(this.#kills);
+  /** Call once every session is closed. */
+  close(): Promise<void> {
+    return this.#killer.close();
   }
 
-  async #setUp(wire: Wire, ask: Ask, id: number, mode: Config['mode'], onLost: () => void): Promise<Session> {
+  async #setUp(
+    wire: Wire,
+    ask: Ask,
+    id: number,
+    mode: Config['mode'],
+    seat: object,
+    onLost: () => void,
+  ): Promise<Session> {
     const variables = this.#variables;
     if (variables.clauses.length > 0) await ask(setting(wire, [], variables));
     const facts = await probe(ask, id);
     if (facts.corrections.length > 0) await ask(`SET ${facts.corrections.join(', ')}`);
     if (mode === 'direct' || (mode === 'auto' && facts.direct)) wire.startPipelining();
-    const kill = (): void => this.#startKill(session);
-    const session = new Session(wire, facts, this.config, { variables, onLost, onReadOnly: this.onReadOnly, kill });
+    const session: Session = new Session(wire, facts, this.config, {
+      variables,
+      onLost,
+      onReadOnly: this.onReadOnly,
+      onDropped: (mayStillRun) => {
+        this.#seats.delete(seat);
+        if (mayStillRun) this.#killer.kill(session);
+      },
+      stop: () => this.#killer.stop(session),
+    });
     const probing = mode === 'auto' && wire.pipelines && tryPipelining(wire);
     await Promise.all([probing, session.start(ask)]);
     if (wire.lost) throw wire.lost;
@@ -93,7 +106,6 @@ export class Connector {
   ): Promise<T> {
     let wire: Wire | undefined;
     let ended = false;
-    let stopWatching: (() => void) | undefined;
     const connect = async (): Promise<[Wire, Ask, number]> => {
       const options = await this.#connectionOptions();
       if (ended) throw new Error('The connection is no longer wanted.');
@@ -110,17 +122,12 @@ export class Connector {
       // The caller may keep the event loop busy for long, and the server's time starts after that.
       await undefined;
       signal?.throwIfAborted();
-      const aborted = new Promise<never>(
-        (_, reject) => (stopWatching = signal && onAbort(signal, () => reject(signal.reason))),
-      );
-      const link = await within(timeoutMs, Promise.race([connect(), aborted]), late);
-      return await Promise.race([use(...link), aborted]);
+      const link = await within(timeoutMs, unlessAborted(connect(), signal), late);
+      return await unlessAborted(use(...link), signal);
     } catch (error) {
       ended = true;
       wire?.destroy(error as Error);
       throw error;
-    } finally {
-      stopWatching?.();
     }
   }
 
@@ -133,32 +140,25 @@ export class Connector {
     return { ...options, connectTimeout: 0, connectAttributes: { ...options.connectAttributes, ...attributes } };
   }
 
-  #startKill(target: Session): void {
-    const kill: Promise<void> = withoutContext(() => this.#kill(target)).then(() => void this.#kills.delete(kill));
-    this.#kills.add(kill);
+  #connectSide(timeoutMs: number): Promise<SideConnection> {
+    return this.#connected(timeoutMs, undefined, async (wire, ask, handshakeId) => {
+      const { incarnation } = await probe(ask, handshakeId);
+      return { wire, ask, incarnation };
+    });
   }
 
-  async #kill({ facts: { threadId, incarnation }, wire: { roundTripMs } }: Session): Promise<void> {
-    const timeoutMs = KILL_TIMEOUT_MS + HANDSHAKE_ROUND_TRIPS * roundTripMs;
-    let obstacle = 'a proxy hides which session it is';
-    for (let attempt = 0; incarnation !== undefined && attempt < KILL_ATTEMPTS; attempt++) {
-      if (attempt > 0) await pause(KILL_PAUSE_MS);
-      try {
-        const killed = await this.#connected(timeoutMs, undefined, async (wire, ask, handshakeId) => {
-          const sameServer = (await probe(ask, handshakeId)).incarnation === incarnation;
-          if (sameServer) await ask(`KILL CONNECTION ${threadId}`);
-          wire.close();
-          return sameServer;
-        });
-        if (killed) return;
-        obstacle = 'a second connection reaches another server, or one that has restarted';
-      } catch (error) {
-        if (isUnknownThread(error)) return;
-        obstacle = `a second connection failed (${errorType(error)})`;
-      }
+  /** Killed sessions count until they have left the server. With the side connection, that makes twice `poolSize`. */
+  async #takeSeat(seat: object, signal: AbortSignal): Promise<void> {
+    const { lingering } = this.#killer;
+    const crowded = (): never => {
+      throw new Error(
+        `the server still has ${lingering.size} killed sessions of this pool, which may be waiting for a replica`,
+      );
+    };
+    while (lingering.size > 0 && this.#seats.size + lingering.size + 1 >= 2 * this.config.poolSize) {
+      await within(CONNECT_TIMEOUT_MS, unlessAborted(Promise.race(lingering), signal), crowded);
     }
-    const message = `MySQL thread ${threadId} was dropped but not killed: ${obstacle}. Its statement may keep its locks until it ends.`;
-    this.report({ type: 'kill-failed', threadId, message });
+    this.#seats.add(seat);
   }
 }
 

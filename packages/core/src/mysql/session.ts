@@ -11,8 +11,12 @@ import { asking, ROLE_AND_SCHEMA, setting, type Ask, type ServerFacts } from './
 import { tagComment, type Tag } from './tag.js';
 import type { Wire, WireListener } from './wire.js';
 
-/** How long statements that nobody wants any more get to finish, before the session is killed. */
+/** How long statements that nobody wants any more get to finish, before they are stopped. */
 const DRAIN_MS = 100;
+/** One KILL stops one statement, and more may be pipelined behind it. */
+const STOP_EVERY_MS = 25;
+/** With TLS and a full login. */
+export const HANDSHAKE_ROUND_TRIPS = 7;
 /** How long the server gets to answer the library's own commands. */
 const ANSWER_MS = 1000;
 /** How long an idle session keeps the last borrower's settings, in the hope that the next one wants the same. */
@@ -23,7 +27,10 @@ export interface SessionOptions {
   readonly variables: Assignments;
   readonly onLost: () => void;
   readonly onReadOnly: () => void;
-  readonly kill: () => void;
+  /** The socket has gone, for whatever reason. */
+  readonly onDropped: (mayStillRun: boolean) => void;
+  /** Interrupts the running statement from outside, if that can be done. */
+  readonly stop: () => Promise<void>;
 }
 
 /** One server session: whether it is fit for the next borrower, and how to make it so. */
@@ -139,7 +146,7 @@ export class Session implements WireListener {
   lost(error: Error, wasBusy: boolean): void {
     const wasFit = this.#state !== 'spent';
     this.#state = 'spent';
-    if (wasBusy && !this.#checkLimit && !this.#refreshing) this.options.kill();
+    this.options.onDropped(wasBusy && !this.#checkLimit && !this.#refreshing);
     this.#checkLimit?.cancel();
     // Once the running statements have heard: it is their error first.
     queueMicrotask(() => {
@@ -159,17 +166,29 @@ export class Session implements WireListener {
   }
 
   /**
-   * Call after `wire.abandon`. It lets what was cut finish, and then confirms `sql`. A session that is slow about
-   * either is dropped and killed, so `done` comes in bounded time.
+   * Call after `wire.abandon`. It lets what was cut finish or else stops it, and then confirms `sql`. A session that is
+   * slow about that is dropped and killed, so `done` comes in bounded time.
    */
   recall(reason: Error, sql: 'ROLLBACK' | 'DO 0', done: (result?: ResultSetHeader) => void): void {
     const { wire } = this;
+    const dropAt = wire.dueAt(DRAIN_MS + ANSWER_MS, HANDSHAKE_ROUND_TRIPS + 6);
+    let stopping: Promise<void> | undefined;
+    const hurry = (): void => {
+      if (performance.now() >= dropAt) return wire.destroy(reason);
+      limit = new Deadline(performance.now() + STOP_EVERY_MS, hurry);
+      if (stopping || !wire.inFlight.some(({ state }) => state === 'cut')) return;
+      // Its refresh takes the hit from a KILL that came a moment too late.
+      if (this.#state === 'clean') this.#state = 'suspect';
+      stopping = this.options.stop().then(
+        () => (stopping = undefined),
+        () => wire.destroy(reason),
+      );
+    };
     // A statement that has yet to be prepared takes two round trips.
-    let limit = new Deadline(wire.dueAt(DRAIN_MS, 3), () => {
-      if (wire.inFlight.some(({ state }) => state === 'cut')) wire.destroy(reason);
-      else limit = wire.dropAt(wire.dueAt(ANSWER_MS, 3));
-    });
-    const reply: Reply = (error, _command, result) => {
+    let limit = new Deadline(wire.dueAt(DRAIN_MS, 3), hurry);
+    const reply: Reply = (error, command, result) => {
+      // A KILL that is still on its way must not meet the next borrower.
+      if (stopping && !wire.lost) return void stopping.then(() => reply(error, command, result));
       limit.cancel();
       if (error) wire.destroy(reason);
       done(result as ResultSetHeader | undefined);

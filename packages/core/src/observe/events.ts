@@ -8,6 +8,13 @@ export type TxboundEvent = { readonly message: string } & (
   | { readonly type: 'slow'; readonly holder: Holder }
   | { readonly type: 'timeout'; readonly holder: Holder }
   | { readonly type: 'pool-timeout' }
+  | {
+      readonly type: 'held-back';
+      readonly route: string;
+      /** What the stalled `holders` wait on. */
+      readonly dependency: string;
+      readonly holders: readonly Holder[];
+    }
   | { readonly type: 'pipelining-off' }
   | {
       readonly type: 'slow-dependency';

@@ -49,16 +49,34 @@ export function connectFailure({ host, port }: Address, error: unknown): string 
 }
 
 /** Why the pool turned a borrower away. */
-export interface Refusal {
+export interface Refusal<B> {
   readonly reason: 'timeout' | 'queue-full' | 'deadlock' | 'unavailable';
+  /** For `timeout`: the stalled holders that held it back, if any did. */
+  readonly stalled?: readonly B[];
   /** For `unavailable`: why the last open failed, if one has, and whether waiting would not help. */
   readonly error?: unknown;
   readonly final?: boolean;
 }
 
+/** What the `stalled` holders wait on. */
+export function stalledOn(stalled: readonly Holder[]): string {
+  return [...new Set(stalled.map(({ awaiting }) => awaiting))].sort().join(', ');
+}
+
+export function heldBackBy(stalled: readonly Holder[], { name, poolSize }: Config): string {
+  const connections = `${stalled.length} of the ${poolSize} connections of pool ${quoted(name)}`;
+  return `is held back, because ${connections} have stalled while waiting on ${printable(stalledOn(stalled))}`;
+}
+
 /** The error for a borrower, introduced by `who`, that gets no connection. `holders` come oldest first. */
-export function refusalError(refusal: Refusal, who: string, pool: Config, at: Address, holders: Holder[]): Error {
-  const { reason, error, final } = refusal;
+export function refusalError(
+  refusal: Refusal<Holder>,
+  who: string,
+  pool: Config,
+  at: Address,
+  holders: Holder[],
+): Error {
+  const { reason, stalled = [], error, final } = refusal;
   if (reason === 'unavailable') {
     if (hasCode(error, 'INVALID_CONFIG') || (final && isFromServer(error))) return error;
     const message = `${connectFailure(at, error)} Check the address, and that the server is up. ${who} did not run.`;
@@ -69,16 +87,18 @@ export function refusalError(refusal: Refusal, who: string, pool: Config, at: Ad
     'queue-full': `was turned away: maxWaiting (${pool.maxWaiting}) callers wait already`,
     deadlock: 'needs a second connection, and so does every other holder',
   }[reason];
+  const why = stalled.length > 0 ? ` It ${heldBackBy(stalled, pool)}.` : '';
   const rest = holders.length < pool.poolSize ? ', and the rest are opening, or kept for other routes' : '';
   const held = `${holders.length} of ${pool.poolSize} connections of pool ${quoted(pool.name)} are held${rest}`;
   const advice =
     reason === 'deadlock'
       ? "Avoid 'requires-new' and 'not-supported' inside transactions, or keep their concurrency below poolSize."
       : 'Look at the oldest holders first.';
-  return new TxboundError(CODES[reason], `${who} ${what}. ${held}:\n${listHolders(holders)}\n${advice}`);
+  const listed = listHolders([...stalled, ...holders.filter(({ id }) => !stalled.some((one) => one.id === id))]);
+  return new TxboundError(CODES[reason], `${who} ${what}.${why} ${held}:\n${listed}\n${advice}`);
 }
 
-/** One line for each place in the code, oldest first. */
+/** One line for each place in the code. */
 function listHolders(holders: readonly Holder[]): string {
   const groups = new Map<string, [Holder, ...Holder[]]>();
   for (const holder of holders) {

@@ -20,6 +20,7 @@ function createInstruments(meter: Meter) {
     transaction: seconds('txbound.transaction.duration', 'Duration of transactions, by outcome.'),
     poolTimeouts: total('db.client.connection.timeouts', '{timeout}', 'Waits for a connection that timed out.'),
     ageTimeouts: total('txbound.timeouts', '{timeout}', 'Borrows that reached their age limit.'),
+    heldBack: total('txbound.pool.held_back', '{request}', 'Callers held back because holders had stalled.'),
     refusals: total('txbound.guard.refusals', '{call}', 'Slow calls refused inside a transaction.'),
     count: level('db.client.connection.count', '{connection}', 'Connections, by state.'),
     max: level('db.client.connection.max', '{connection}', 'The size of the pool.'),
@@ -50,6 +51,7 @@ export function countRefusal(dependency: string): void {
   instruments()?.refusals.add(1, { 'txbound.dependency': dependency });
 }
 
+const MOST_DEPENDENCIES = 50;
 const MOST_NAMESAKES = 20;
 const namesInUse = new Set<string>();
 
@@ -65,11 +67,12 @@ export interface Levels extends PoolCounts {
   readonly oldestTransactionMs: number;
 }
 
-/** The metrics of one database. No label comes from a request or from a statement's text. */
+/** The metrics of one database. No label comes from a route or from a statement's text. */
 export class PoolMetrics {
   readonly #name: string;
   readonly #pool: Attributes;
   readonly #read: () => Levels;
+  readonly #dependencies = new Set<string>();
   #instruments: Instruments | undefined;
   #stopObserving: (() => void) | undefined;
 
@@ -107,6 +110,13 @@ export class PoolMetrics {
 
   count(what: 'poolTimeouts' | 'ageTimeouts'): void {
     this.#instruments?.[what].add(1, this.#pool);
+  }
+
+  /** A host's name may come from a request, so only the first few get a label of their own. */
+  heldBack(dependency: string): void {
+    if (this.#dependencies.size < MOST_DEPENDENCIES) this.#dependencies.add(dependency);
+    const label = this.#dependencies.has(dependency) ? dependency : '(other)';
+    this.#instruments?.heldBack.add(1, { 'txbound.dependency': label, ...this.#pool });
   }
 
   transaction(durationMs: number, outcome: string): void {

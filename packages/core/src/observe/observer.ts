@@ -5,10 +5,18 @@ import { List } from '../list.js';
 import { quoted } from '../text.js';
 import { withStackDepth } from './call-site.js';
 import { reportTo, type Report, type TxboundEvent } from './events.js';
-import { connectFailure, identify, refusalError, type Address, type Refusal } from './messages.js';
+import {
+  connectFailure,
+  heldBackBy,
+  identify,
+  refusalError,
+  stalledOn,
+  type Address,
+  type Refusal,
+} from './messages.js';
 import { PoolMetrics } from './metrics.js';
 import { RouteTallies } from './route-usage.js';
-import type { Holder, PoolCounts, Snapshot, WaiterGroup } from './snapshot.js';
+import type { HeldBack, Holder, PoolCounts, Snapshot, WaiterGroup } from './snapshot.js';
 import type { Attributes } from './spans.js';
 
 const MOST_REMEMBERED_WARNINGS = 1000;
@@ -17,7 +25,24 @@ const MOST_REMEMBERED_WARNINGS = 1000;
 export interface Listed {
   readonly route: string;
   readonly since: number;
+  /** Whether it has been counted as held back. */
+  heldBack: boolean;
   describe(): Holder;
+}
+
+interface Watched {
+  readonly watch: Listed;
+}
+
+interface Stall<T> {
+  readonly route: string;
+  readonly waiters: readonly Watched[];
+  readonly stalled: readonly T[];
+}
+
+interface ObservedPool {
+  readonly counts: PoolCounts;
+  readonly stalls: readonly Stall<Watched>[];
 }
 
 /** Hears what happens to one database, and makes the events, metrics, messages and snapshot. It decides nothing. */
@@ -32,17 +57,19 @@ export class Observer {
   readonly #deliver: Report;
   readonly #createdAt = performance.now();
   readonly #warned = new Set<string>();
+  /** The routes and dependencies of the latest `reportHeldBack`. */
+  #heldBack = new Set<string>();
   #queueFull: Error | undefined;
 
   constructor(
     readonly config: Config,
-    private readonly counts: () => PoolCounts,
+    private readonly pool: ObservedPool,
     private readonly address: () => Address,
   ) {
     this.#deliver = reportTo(config.onEvent);
     this.#noteServer();
     this.metrics = new PoolMetrics(config.name, () => ({
-      ...counts(),
+      ...pool.counts,
       oldestTransactionMs: this.#describeHolders().find(({ kind }) => kind === 'transaction')?.ageMs ?? 0,
     }));
   }
@@ -73,10 +100,29 @@ export class Observer {
     this.report({ type: 'failover', message });
   }
 
+  /** Counts each waiter once, and reports a route once for as long as the same dependency holds it back. */
+  reportHeldBack(): void {
+    const reported = this.#heldBack;
+    this.#heldBack = new Set();
+    for (const { route, waiters, stalled } of this.#describeStalls()) {
+      const dependency = stalledOn(stalled);
+      const key = `${route} ${dependency}`;
+      for (const { watch } of waiters) this.#countHeldBack(watch, dependency);
+      if (waiters.length === 0 && !reported.has(key)) continue;
+      const isNew = !reported.has(key) && !this.#heldBack.has(key);
+      this.#heldBack.add(key);
+      if (!isNew) continue;
+      const message = `Route ${quoted(route)} ${heldBackBy(stalled, this.config)}. The oldest: ${identify(stalled[0] as Holder)}.`;
+      this.report({ type: 'held-back', route, dependency, holders: stalled, message });
+    }
+  }
+
   /** Returns the error for `who`. */
-  refused(refusal: Refusal, who: Listed): Error {
+  refused(refusal: Refusal<Watched>, who: Listed): Error {
+    const stalled = refusal.stalled?.map(({ watch }) => watch.describe()) ?? [];
+    if (stalled.length > 0) this.#countHeldBack(who, stalledOn(stalled));
     const explain = (subject: string): Error =>
-      refusalError(refusal, subject, this.config, this.address(), this.#describeHolders());
+      refusalError({ ...refusal, stalled }, subject, this.config, this.address(), this.#describeHolders());
     if (refusal.reason === 'queue-full') {
       // These come in floods, so those of one tick share a message, and get no stack.
       if (!this.#queueFull) queueMicrotask(() => (this.#queueFull = undefined));
@@ -104,11 +150,29 @@ export class Observer {
       process: PROCESS_ID,
       takenAt: new Date().toISOString(),
       uptimeMs: Math.round(now - this.#createdAt),
-      pool: this.counts(),
+      pool: this.pool.counts,
       holders: this.#describeHolders(),
       waiters: [...waiters.values()],
+      heldBack: this.#describeStalls().map(({ route, waiters, stalled }): HeldBack => ({
+        route,
+        dependency: stalledOn(stalled),
+        holders: stalled.map(({ id }) => id),
+        waiting: waiters.length,
+      })),
       routes: this.routes.describe(),
     };
+  }
+
+  #countHeldBack(waiter: Listed, dependency: string): void {
+    if (!waiter.heldBack) this.metrics.heldBack(dependency);
+    waiter.heldBack = true;
+  }
+
+  #describeStalls(): Stall<Holder>[] {
+    const described = new Map<Listed, Holder>();
+    const describe = ({ watch }: Watched): Holder =>
+      described.get(watch) ?? (described.set(watch, watch.describe()).get(watch) as Holder);
+    return this.pool.stalls.map((stall) => ({ ...stall, stalled: stall.stalled.map(describe) }));
   }
 
   #describeHolders(): Holder[] {

@@ -2,6 +2,7 @@ import type { RouteUsage } from './snapshot.js';
 
 const MOST_ROUTES = 200;
 const SLOWEST_KEPT = 3;
+const CALLS_KEPT = 8;
 
 /** What is shown of a statement. */
 export interface Sql {
@@ -15,6 +16,11 @@ export class RouteTally {
   #totalHoldMs = 0;
   #maxHoldMs = 0;
   readonly #slowest: { statement: string; durationMs: number }[] = [];
+  readonly #calls = new Set<string>();
+
+  addCall(dependency: string): void {
+    if (this.#calls.size < CALLS_KEPT) this.#calls.add(dependency);
+  }
 
   addBorrow(heldMs: number): void {
     this.#borrows++;
@@ -39,6 +45,7 @@ export class RouteTally {
       borrows: this.#borrows,
       totalHoldMs: rounded(this.#totalHoldMs),
       maxHoldMs: rounded(this.#maxHoldMs),
+      calls: [...this.#calls],
       slowestStatements: this.#slowest.map(({ statement, durationMs }) => ({
         statement,
         durationMs: rounded(durationMs),

@@ -15,6 +15,7 @@ export interface Snapshot {
   readonly holders: readonly Holder[];
   /** Longest wait first. */
   readonly waiters: readonly WaiterGroup[];
+  readonly heldBack: readonly HeldBack[];
   /** Most connection time first. */
   readonly routes: readonly RouteUsage[];
 }
@@ -62,6 +63,17 @@ export interface WaiterGroup {
   readonly longestWaitMs: number;
 }
 
+/** Work that gets no more connections for now, because holders have stalled. */
+export interface HeldBack {
+  /** As in `WaiterGroup`. */
+  readonly route: string;
+  /** What those holders wait on, as in `Holder.awaiting`. */
+  readonly dependency: string;
+  /** Their ids, oldest first. */
+  readonly holders: readonly string[];
+  readonly waiting: number;
+}
+
 export interface RouteUsage {
   /** As in `WaiterGroup`. Routes past the first 200 are added up as `(other)`. */
   readonly route: string;
@@ -69,6 +81,8 @@ export interface RouteUsage {
   readonly borrows: number;
   readonly totalHoldMs: number;
   readonly maxHoldMs: number;
+  /** The first eight hosts and dependencies that it called while it held a connection. */
+  readonly calls: readonly string[];
   /** Slowest first, at most three. */
   readonly slowestStatements: readonly { readonly statement: string; readonly durationMs: number }[];
 }

@@ -61,6 +61,7 @@ export class Watch implements Listed {
   readonly route: string;
   /** When it began to wait, or to hold. */
   since = 0;
+  heldBack = false;
 
   readonly #tally: RouteTally;
   #state: 'new' | 'waiting' | 'holding' | 'ended' = 'new';
@@ -135,6 +136,10 @@ export class Watch implements Listed {
     if (span && isFromServer(error)) span.set({ 'db.response.status_code': String(error.errno) });
     // A plain statement's span is its subject's, and ends with that.
     if (span !== this.subject.span) span?.end(error && { error });
+  }
+
+  called(dependency: string): void {
+    this.#tally.addCall(dependency);
   }
 
   ending(step: 'COMMIT' | 'ROLLBACK'): void {

@@ -130,6 +130,8 @@ class SavepointLease implements Lease {
     done();
   }
 
+  called(): void {}
+
   hurryCommit(): void {}
 
   withdraw(): void {}

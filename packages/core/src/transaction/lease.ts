@@ -15,6 +15,9 @@ export interface TransactionLease {
   /** Whether only the rollback can tell if something has committed, as after a procedure. */
   readonly inDoubt: boolean;
 
+  /** Hears of each outbound call that its transaction may be waiting for. */
+  called(dependency: string): void;
+
   /** Savepoints nest strictly, so one that reuses a name replaces an ended one. A failure dooms the transaction. */
   setSavepoint(name: string): void;
   rollBackToSavepoint(name: string): void;

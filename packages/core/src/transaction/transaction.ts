@@ -55,6 +55,7 @@ export class Transaction {
   lease: TransactionLease | undefined;
   maxAgeMs: number | undefined;
   writes = 0;
+  interrupted = false;
   /** What `perTransaction` has made for it. */
   locals: Map<object, unknown> | undefined;
   /** Whether code that its context does not show will end it. */
@@ -161,6 +162,7 @@ export class Transaction {
   interrupt(error: Error): void {
     if (this.state.is === 'committing') this.lease?.hurryCommit(error);
     if (!this.running) return;
+    this.interrupted = true;
     this.root.announceEnd(false);
     if (!this.lease?.inDoubt) {
       this.#reject(error);

@@ -45,7 +45,7 @@ export const PAGE_POLICY = `default-src 'none'; connect-src 'self'; style-src ${
 const ASSETS = new Markup(`<style>${STYLE}</style><script type="module">${SCRIPT}</script>`);
 
 export function renderPage(snapshot: Snapshot, history: readonly PoolCounts[]): string {
-  const { service, name, process, takenAt, pool, holders, waiters, routes } = snapshot;
+  const { service, name, process, takenAt, pool, holders, waiters, heldBack, routes } = snapshot;
   return html`<!doctype html>
     <html lang="en">
       <meta name="viewport" content="width=device-width" />
@@ -59,7 +59,8 @@ export function renderPage(snapshot: Snapshot, history: readonly PoolCounts[]): 
           <span class="held">${pool.held} of ${pool.size} held</span>,
           <span class="waiting">${pool.waiting} waiting</span>, ${pool.idle} idle
         </h2>
-        ${poolChart(history)} ${holdersTable(holders)} ${waitersTable(waiters)} ${routesTable(routes, holders)}
+        ${poolChart(history)} ${holdersTable(holders)} ${waitersTable(waiters, heldBack)}
+        ${routesTable(routes, holders)}
       </main>
     </html>`.text;
 }

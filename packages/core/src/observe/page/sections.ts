@@ -1,4 +1,4 @@
-import type { Holder, PoolCounts, RouteUsage, WaiterGroup } from '../snapshot.js';
+import type { HeldBack, Holder, PoolCounts, RouteUsage, WaiterGroup } from '../snapshot.js';
 import { html, type Markup } from './html.js';
 
 const SHORTEST_CHART_S = 30;
@@ -35,14 +35,16 @@ export function holdersTable(holders: readonly Holder[]): Markup {
   );
 }
 
-export function waitersTable(waiters: readonly WaiterGroup[]): Markup {
+export function waitersTable(waiters: readonly WaiterGroup[], heldBack: readonly HeldBack[]): Markup {
+  const causes = new Map(heldBack.map(({ route, dependency }) => [route, dependency]));
   return table(
     'Waiters',
-    ['Route', 'Waiting', 'Longest wait'],
+    ['Route', 'Waiting', 'Longest wait', 'Held back by'],
     waiters.map(({ route, count, longestWaitMs }) => [
       html`${route}`,
       html`${count}`,
       html`${duration(longestWaitMs)}`,
+      html`${causes.get(route)}`,
     ]),
   );
 }
