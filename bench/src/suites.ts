@@ -62,7 +62,9 @@ export const SUITES: Record<string, Suite[]> = {
     loopback(['txbound execute', 'mysql2 execute'], ...SMALLEST),
   ],
   large: [large(['txbound', 'mysql2'], 'A result of 100,000 rows', 'An insert of 5 MB', 'A stream of 100,000 rows')],
-  adapters: (['Express', 'Nest'] as const).map((name) => loopback([`${name} on txbound`, name], 'One statement')),
+  adapters: (['Express', 'Fastify', 'Hono', 'Koa', 'Nest'] as const).map((name) =>
+    loopback([`${name} on txbound`, name], 'One statement'),
+  ),
   libraries: LIBRARY_NAMES.flatMap((name) => [
     loopback([`${name} on txbound`, name], 'A plain query', 'A result of 1,000 rows'),
     loopback([`${name} in txbound`, `${name} on txbound`, name], 'Two statements in sequence'),

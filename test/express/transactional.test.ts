@@ -1,9 +1,11 @@
 import { EventEmitter, once } from 'node:events';
 import { readFileSync } from 'node:fs';
+import { request } from 'node:http';
 import { Readable } from 'node:stream';
 import { finished, pipeline } from 'node:stream/promises';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import busboy from 'busboy';
 import knex from 'knex';
 import { afterCommit, afterRollback, currentTransaction, withRollback, withTransaction } from 'txbound';
 import { transactional } from 'txbound/express';
@@ -27,9 +29,7 @@ const ANSWERS = {
   pipe: [(res) => Readable.from([BIG, BIG, BIG]).pipe(res), 200, BIG.repeat(3)],
   pipeline: [(res) => pipeline(Readable.from([BIG, 'end']), res), 200, `${BIG}end`],
   'an empty pipeline': [(res) => pipeline(Readable.from([]), res), 200, ''],
-  'an awaited end': [(res) => new Promise((done) => res.end('done', done)), 200, 'done'],
-  'an awaited second end': [(res) => new Promise((done) => res.send('done').end(done)), 200, 'done'],
-  'an awaited finish': [(res) => finished(res.send('done')), 200, 'done'],
+  'an awaited flush and finish': [(res) => (res.flushHeaders(), finished(res.end('done'))), 200, 'done'],
   sendFile: [(res) => res.sendFile(FILE, { dotfiles: 'allow' }), 200, readFileSync(FILE, 'utf8')],
   redirect: [(res) => res.redirect(303, '/next'), 303, 'See Other. Redirecting to /next'],
 };
@@ -105,6 +105,75 @@ describe.each(VERSIONS)('%s', (_, express) => {
     expect(await t.ids()).toEqual([]);
     expect(await (await server.fetch()).json()).toEqual({ sent: false });
     expect(await t.ids()).toEqual([1]);
+  });
+
+  test.each([
+    ['finished', (res) => finished(res).catch(() => {})],
+    ['once', (res) => once(res, 'finish').catch(() => {})],
+    ['a callback to end', (res) => res.end('sent', () => {})],
+  ])('a clean-up by %s does not commit half of the work', async (_, listen) => {
+    const db = t.open();
+    const server = await serveOne(async (req, res) => {
+      await insert(db, 1);
+      listen(res);
+      res.end();
+      await sleep(50);
+      await insert(db, req.query.id);
+    });
+    expect([(await server.fetch('/?id=1')).status, await t.ids()]).toEqual([500, []]);
+    expect([(await server.fetch('/?id=2')).status, await t.ids()]).toEqual([200, [1, 2]]);
+  });
+
+  test.each([
+    ['finished', (res) => finished(res.send('done'))],
+    ['a listener', (res) => new Promise((done) => res.send('done').on('finish', done))],
+    ['a callback to end', (res) => new Promise((done) => res.end('done', done))],
+  ])('a handler that waits for its whole response by %s is rolled back, and told why', async (_, wait) => {
+    const db = await t.openWarm();
+    const server = await serveOne((_req, res) => insert(db, 1).then(() => wait(res)), { maxAgeMs: 500 });
+    expect([(await server.fetch()).status, await t.ids()]).toEqual([503, []]);
+    expect(server.errors).toMatchObject([
+      { code: 'TX_TIMEOUT', message: expect.stringContaining('must not wait for it') },
+    ]);
+  });
+
+  test("writes from busboy roll back with a 422, and those of earlier middleware's listeners do not", async () => {
+    const db = t.open();
+    const audits = [];
+    const server = await serve(express, (app) => {
+      app.use((req, _res, next) => (req.on('end', () => audits.push(insert(db, 9))), next()));
+      const upload = (req, res) => {
+        const writes = [];
+        const form = busboy(req).on('field', (_name, id) => writes.push(insert(db, id)));
+        req.pipe(form).on('close', () => Promise.all(writes).then(() => res.sendStatus(422)));
+      };
+      app.post('/', transactional(upload));
+    });
+    async function* body() {
+      for (const part of ['a=1&', 'b=2&', 'c=3']) yield await sleep(20, Buffer.from(part));
+    }
+    const headers = { 'content-type': 'application/x-www-form-urlencoded' };
+    expect((await server.fetch('/', { method: 'POST', headers, body: body(), duplex: 'half' })).status).toBe(422);
+    await Promise.all(audits);
+    expect(await t.ids()).toEqual([9]);
+  });
+
+  test('a listener that fires after the rollback cannot write, and one that was removed does not fire', async () => {
+    const db = t.open();
+    const [late, removed] = [gate(), vi.fn()];
+    const server = await serve(express, (app) => {
+      const refuse = (req, res) => {
+        req.once('data', removed).off('data', removed);
+        req.once('end', () => late.open(failure(insert(db, 1)))).resume();
+        res.sendStatus(422);
+      };
+      app.post('/', transactional(refuse));
+    });
+    const client = request(server.url, { method: 'POST', headers: { connection: 'keep-alive' } }).on('error', () => {});
+    client.write('a');
+    await once(client, 'response');
+    client.end('b');
+    expect([(await late.opened).code, await t.ids(), removed.mock.calls]).toEqual(['TX_CLOSED', [], []]);
   });
 
   test('a held response that has ended says so, and takes no more output', async () => {

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { slowDependency, withRequest, withTransaction } from 'txbound';
+import { detach, slowDependency, withRequest, withTransaction } from 'txbound';
 import { describe, expect, test } from 'vitest';
 import { eventually, failure, gate, never, useDatabase } from '../support/database.js';
 import { hangingServer } from '../support/hanging-server.js';
@@ -67,6 +67,22 @@ describe('beside hung routes', () => {
     await request('new', () => insert(db, 1));
     expect(await t.ids()).toEqual([1]);
   });
+});
+
+test('seven holders that have never run can each make a statement that has never run', async () => {
+  const db = t.open();
+  const allHold = gate();
+  let holding = 0;
+  const job = (id) =>
+    withRequest({ route: `job ${id}` }, () =>
+      db.withConnection(async () => {
+        if (++holding === 7) allHold.open();
+        await allHold.opened;
+        await detach(() => insert(db, id));
+      }),
+    );
+  await Promise.all(times(7, job));
+  expect(await t.ids()).toHaveLength(7);
 });
 
 describe('a route that is held back', () => {

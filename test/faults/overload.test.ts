@@ -74,6 +74,23 @@ describe('a client that leaves', () => {
   });
 });
 
+describe('a statement that runs out of time in a transaction that was begun by hand', () => {
+  const t = useDatabase();
+
+  test('takes the rest of that transaction with it', async () => {
+    await lockRows(t, 100);
+    const db = t.open();
+    const work = async () => {
+      await db.query('BEGIN');
+      await insert(db, 1);
+      await failure(db.query({ sql: 'UPDATE items SET n = 1 WHERE id = 100', timeout: 200 }));
+      await db.query('COMMIT');
+    };
+    await failure(db.withConnection(work));
+    expect(await t.ids()).toEqual([100]);
+  });
+});
+
 describe('when semi-sync stalls every COMMIT', () => {
   const flags = ['--log-bin', '--plugin-load=semisync_source.so', '--rpl-semi-sync-source-timeout=600000'];
   const t = useOwnServer({ engine: 'mysql-8.4', flags });

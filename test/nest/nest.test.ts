@@ -312,7 +312,24 @@ describe.each(VERSIONS)('Nest %i', (major, nest) => {
       open();
       await eventually(() => server.db.snapshot()).toMatchObject({ holders: [], waiters: [] });
       expect(await t.locked()).toBe(false);
-      expect(await t.ids()).toHaveLength(400);
+      expect(await t.ids()).toEqual([]);
+    });
+
+    test("a provider's transaction runs to its end although the client has left", async () => {
+      const { opened, open } = gate();
+      @Controller()
+      class Webhook {
+        constructor(readonly items: Items) {}
+        @Get()
+        async get(@Res() res) {
+          (res.raw ?? res).on('close', open);
+          hangUp();
+          await opened;
+          await this.items.add(1);
+        }
+      }
+      const hangUp = startRequest((await serve({ controllers: [Webhook] })).url);
+      await eventually(t.ids).toEqual([1]);
     });
 
     test("shutdown waits for a request, its hooks and other providers' last writes, and then closes the pool", async () => {

@@ -16,11 +16,11 @@ function load(from, adapter) {
 }
 
 /**
- * Nest 11 is installed apart, because npm would hoist it over Nest 12. The adapter takes whichever Nest lies above it,
+ * An older Nest is installed apart, because npm would hoist it over Nest 12. The adapter takes whichever Nest lies above it,
  * as in a user's project, so a copy of it goes there too.
  */
-function loadNest11() {
-  const project = join(ROOT, 'test/nest/v11');
+function loadOlder(major) {
+  const project = join(ROOT, `test/nest/v${major}`);
   execFileSync(process.execPath, [join(ROOT, 'scripts/install.mjs')], { cwd: project });
   const packages = join(project, '.cache', String(process.pid));
   mkdirSync(packages, { recursive: true });
@@ -34,6 +34,7 @@ function loadNest11() {
 }
 
 export const VERSIONS = [
-  [11, loadNest11()],
+  [10, loadOlder(10)],
+  [11, loadOlder(11)],
   [12, load(join(ROOT, 'test'), 'txbound/nest')],
 ];

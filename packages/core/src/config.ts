@@ -44,6 +44,8 @@ export interface DatabaseOptions {
   onEvent?: ((event: TxboundEvent) => unknown) | undefined;
 }
 
+export const DEFAULT_MAX_AGE_MS = 30_000;
+
 const schema = z
   .strictObject({
     url: z.string().trim().optional(),
@@ -60,7 +62,7 @@ const schema = z
     minIdle: count(0).default(0),
     acquireTimeoutMs: duration(1).default(5000),
     maxWaiting: count(0).default(10_000),
-    maxAgeMs: limit.default(30_000),
+    maxAgeMs: limit.default(DEFAULT_MAX_AGE_MS),
     slowMs: limit.default(1000),
     connectionLifetimeMs: limit.default(30 * 60_000),
     idleTimeoutMs: limit.default(10 * 60_000),

@@ -28,13 +28,13 @@ export function copyMetadata<W extends object>(wrapper: W, original: object): W 
 }
 
 /** Leaves a mark that other decorators' wrappers copy along, if the application has loaded reflect-metadata. */
-export function mark<T extends object>(target: T, key: string): T {
-  (Reflect as Partial<Metadata>).defineMetadata?.(key, true, target);
+export function mark<T extends object>(target: T, key: string, value: object): T {
+  (Reflect as Partial<Metadata>).defineMetadata?.(key, value, target);
   return target;
 }
 
-export function isMarked(target: object, key: string): boolean {
-  return (Reflect as Partial<Metadata>).getOwnMetadata?.(key, target) === true;
+export function markOf(target: object, key: string): unknown {
+  return (Reflect as Partial<Metadata>).getOwnMetadata?.(key, target);
 }
 
 /** A decorator's arguments in either convention: standard, or `experimentalDecorators`. */

@@ -1,3 +1,4 @@
+export { httpAnswerFor, type HttpAnswer } from './adapter/http/answers.js';
 export type { DatabaseOptions } from './config.js';
 export { createDatabase } from './database/database.js';
 export type { CloseOptions, ConnectionScopeOptions, Database, Rows, StreamOptions } from './database/database.js';

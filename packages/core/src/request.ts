@@ -35,7 +35,10 @@ class NamedRequest implements Request {
   readonly signal: AbortSignal | undefined;
   readonly #route: RequestOptions['route'];
 
-  constructor({ route, requestId, signal }: RequestOptions) {
+  constructor(
+    { route, requestId, signal }: RequestOptions,
+    readonly visit: object | undefined,
+  ) {
     this.requestId = requestId?.slice(0, LONGEST_NAME);
     this.signal = signal;
     this.#route = route;
@@ -49,7 +52,12 @@ class NamedRequest implements Request {
 /** Names the request that `fn` serves, for tags, spans and admission. `fn` starts outside every transaction. */
 export function withRequest<T>(options: RequestOptions, fn: () => T): T {
   requireFunction(fn, 'withRequest');
-  const request = new NamedRequest(parseOptions(schema, options, 'withRequest'));
+  return runRequest(parseOptions(schema, options, 'withRequest'), fn);
+}
+
+/** `withRequest`, for options that need no check. */
+export function runRequest<T>(options: RequestOptions, fn: () => T, visit?: object): T {
+  const request = new NamedRequest(options, visit);
   const frame = ownFrame();
   return start(freshFrame(request, frame.source?.outside(frame), frame.awaited), fn);
 }

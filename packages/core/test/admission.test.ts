@@ -50,6 +50,12 @@ describe('150 patient workers', () => {
     expect(pool.count('timed out')).toBe(0);
   });
 
+  test.each([1, 2, 3])('get no error when a few of their holds are slow, beside a health check (%d)', (seed) => {
+    const pool = new Simulation({ seed }).arrivals(0.5, { route: 'health', holdMs: 1 });
+    pool.workers(150, { route: 'job', holdMs: () => (pool.random() < 0.05 ? 700 : 100 + 100 * pool.random()) });
+    expect(pool.run(120_000).count('timed out')).toBe(0);
+  });
+
   test('get no error on 150 routes, or beside a hung one', () => {
     const pool = new Simulation().arrivals(200, { route: 'sick', calls: ['down'], holdMs: Infinity }, { from: 3000 });
     for (let route = 0; route < 150; route++) pool.workers(1, { route: `job ${route}`, holdMs: 10 + (route % 40) });
@@ -115,6 +121,24 @@ describe('beside hung routes', () => {
     expect(pool.tally(/healthy/, 5000).perSecond).toBeGreaterThan(20);
   });
 
+  test('a route keeps its trust through one slow abort, and is not blamed for a call that it once made', () => {
+    const pool = new Simulation().arrivals(25, { route: 'healthy', holdMs: 10 });
+    pool.ask({ route: 'healthy', holdMs: 10, calls: ['down'] });
+    for (let route = 0; route < 10; route++)
+      pool.arrivals(25, { route: `sick ${route}`, calls: ['down'], holdMs: Infinity }, { from: 2000 });
+    for (const at of [0, 100, 200, 6000]) pool.after(at, () => pool.ask({ route: 'rare', holdMs: 10 }));
+    pool.after(4000, () => pool.ask({ route: 'rare', holdMs: 900, leavesAfterMs: 700 }));
+    expect(pool.run(20_000).tally(/healthy/, 2000).share).toBe(1);
+    expect(pool.tally(/rare/, 5000).share).toBe(1);
+  });
+
+  test.each([2, 3, 4, 5, 20])('in a pool of %d, one leaves room for the others', (size) => {
+    const pool = new Simulation({ size }).arrivals(10, { route: 'healthy', holdMs: 10 });
+    pool.arrivals(10, { route: 'calling', holdMs: 10, calls: ['up'] });
+    pool.arrivals(25, { route: 'sick', calls: ['down'], holdMs: Infinity }, { from: 2000 });
+    expect(pool.run(20_000).tally(/healthy|calling/, 2000).share).toBe(1);
+  });
+
   test('they recover at once when their calls return', () => {
     const pool = outage({ count: 10, calls: ['down'], known: true, until: 12_000 }).run(12_001);
     for (const holder of [...pool.holders]) pool.end(holder, 'served');
@@ -133,6 +157,16 @@ describe('beside hung routes', () => {
     for (const { stalled } of stalls)
       expect(new Set(stalled.map(({ openCalls }) => openCalls[0].target))).toEqual(new Set(['down']));
   });
+});
+
+test('a burst of work that is known to be slow gets seven tenths at once', () => {
+  const pool = new Simulation().arrivals(1, { route: 'health', holdMs: 1 });
+  const work = { route: 'report', holdMs: 3000, calls: ['slow'] };
+  pool.ask(work);
+  pool.run(5000);
+  times(14, () => pool.ask(work));
+  expect(heldBy(pool.run(200), /report/)).toBe(7);
+  expect(pool.run(10_000).count('served', /report/)).toBe(15);
 });
 
 test('no waiter is lost or served twice, and no connection idles while trusted work waits, beyond the last', () => {

@@ -112,7 +112,7 @@ export class Simulation {
     const ms = typeof holdMs === 'function' ? holdMs(this.now) : holdMs;
     this.after(Math.min(1, ms / 2), () => {
       if (request.state !== 'holding') return;
-      for (const target of calls) this.admission.called(place, target, this.now);
+      for (const target of calls) this.admission.called(place, target);
       request.openCalls = calls.slice(-1).map((target) => ({ target }));
     });
     this.after(Math.min(ms, 30_000), () => this.end(request, ms > 30_000 ? 'expired' : 'served'));

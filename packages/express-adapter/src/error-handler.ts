@@ -1,8 +1,7 @@
 import type { ErrorRequestHandler, Request } from 'express';
-import { TxboundError } from 'txbound';
 import { z } from 'zod';
-import { check, httpAnswerFor, text } from 'txbound/adapter';
-import { namesOf } from './request-context.js';
+import { check, errorAnswer, text } from 'txbound/adapter';
+import { visitOf } from './request-context.js';
 
 export interface ErrorHandlerOptions {
   /** Receives each error that is answered here. Default: those that become a 500 are printed on stderr. */
@@ -18,25 +17,14 @@ const schema = z.strictObject({ onError: check.callback<NonNullable<ErrorHandler
 export function errorHandler(options: ErrorHandlerOptions = {}): ErrorRequestHandler {
   const { onError } = check.options(schema, options, 'errorHandler');
   return function errorHandler(error: unknown, req, res, next) {
-    const answer = hasStatus(error) ? undefined : httpAnswerFor(error);
+    const answer = errorAnswer(error);
     if (!answer) return next(error);
 
     if (!res.headersSent) res.status(answer.status).set(answer.headers).type('json').json(answer.body);
     else if (!res.writableEnded) res.destroy();
 
     if (onError) onError(error, req);
-    else if (answer.status === 500 && !isAbort(error)) {
-      text.printFailure(`Request ${text.quoted(namesOf(req).requestId!)} failed.`, error);
-    }
+    else if (answer.worthLogging)
+      text.printFailure(`Request ${text.quoted(visitOf(req).names.requestId)} failed.`, error);
   };
-}
-
-function hasStatus(error: unknown): boolean {
-  const { status, statusCode } = error as { status?: unknown; statusCode?: unknown };
-  return typeof (status ?? statusCode) === 'number';
-}
-
-/** Clients leave all the time. */
-function isAbort(error: unknown): boolean {
-  return error instanceof TxboundError && error.code === 'TX_ABORTED';
 }

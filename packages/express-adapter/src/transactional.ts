@@ -1,19 +1,6 @@
-import type { Request, RequestHandler } from 'express';
-import { withRequest, type TransactionOptions } from 'txbound';
-import { boundary, check } from 'txbound/adapter';
-import { Exchange, type Endpoint } from './exchange.js';
-import { useHashTables } from './hash-tables.js';
-import { namesOf } from './request-context.js';
-
-export interface TransactionalOptions extends Omit<TransactionOptions, 'propagation' | 'retries'> {
-  /** Whether a response with this status commits. Default: below 400. */
-  readonly commitOn?: ((status: number) => boolean) | undefined;
-}
-
-const REFUSED_OPTIONS = {
-  retries: 'a handler cannot run twice on one response. Retry in a withTransaction() inside a plain handler',
-  propagation: 'a request always begins its own transaction',
-};
+import type { NextFunction, Request, RequestHandler, Response } from 'express';
+import { check, Endpoint, type Exchange, type TransactionalOptions } from 'txbound/adapter';
+import { visitOf } from './request-context.js';
 
 /**
  * Runs a handler in one transaction, and holds its response back until that has committed. It rolls back on a throw,
@@ -31,24 +18,41 @@ export function transactional<
   handler: RequestHandler<Params, ResBody, ReqBody, Query, Locals>,
   options?: TransactionalOptions,
 ): RequestHandler<Params, ResBody, ReqBody, Query, Locals>;
-export function transactional(handler: RequestHandler, given: TransactionalOptions = {}): RequestHandler {
-  check.function(handler, 'transactional');
+export function transactional(handler: RequestHandler, options?: TransactionalOptions): RequestHandler {
+  const endpoint = new Endpoint(handler, options, transactional);
   if (handler.length > 3) throw check.invalid('transactional', 'it wraps request handlers, not error middleware');
-  if (typeof given !== 'object' || given === null)
-    throw check.invalid('transactional', 'expected one handler and options');
-  const { commitOn = (status) => status < 400, ...rest } = given;
-  if (typeof commitOn !== 'function') throw check.invalid('transactional', '"commitOn": expected a function');
-  const scope = boundary(rest, transactional);
-  for (const key of ['retries', 'propagation'] as const) {
-    if (scope.options[key])
-      throw check.invalid('transactional', `"${key}" is refused, because ${REFUSED_OPTIONS[key]}`);
-  }
 
-  const endpoint: Endpoint = { ...scope, handler, commitOn };
   return function transactional(req, res, next) {
-    const running = Exchange.runningOn(res);
-    if (running) return running.join(endpoint, next);
-    useHashTables(req, res);
-    withRequest(namesOf(req), () => new Exchange(endpoint, req, res, next).run());
+    const visit = visitOf(req);
+    const joined = endpoint.join(visit, () => handler(req, res, next));
+    if (joined) return joined.catch(next);
+
+    // `sendFile`, `render` and `format` report their errors to this one.
+    const routerNext = req.next ?? next;
+    const leave = (onward: NextFunction, signal: unknown): void => {
+      req.next = routerNext;
+      onward(signal);
+    };
+    const deferred = (exchange: Exchange, onward: NextFunction) => (signal?: unknown) => {
+      if (signal && signal !== 'route' && signal !== 'router') exchange.fail(signal);
+      else exchange.answer({ send: () => leave(onward, signal) });
+    };
+    endpoint.serve(visit, {
+      call(exchange) {
+        req.next = deferred(exchange, routerNext);
+        treatFilesAsStreams(res, exchange);
+        return handler(req, res, deferred(exchange, next));
+      },
+      fail: (error) => leave(next, error),
+    });
+  };
+}
+
+/** A file is not piped when it has no body to send, as for HEAD, and its callback still waits for the response. */
+function treatFilesAsStreams(res: Response, exchange: Exchange): void {
+  const { sendFile } = res;
+  res.sendFile = (...args: unknown[]) => {
+    exchange.expectStream();
+    Reflect.apply(sendFile, res, args);
   };
 }

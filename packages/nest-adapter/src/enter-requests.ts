@@ -1,19 +1,9 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { ServerResponse } from 'node:http';
 import type { AbstractHttpAdapter } from '@nestjs/core';
-import { withRequest } from 'txbound';
-import { requestIdOf } from 'txbound/adapter';
+import type { FastifyInstance } from 'fastify';
 import { requestContext } from 'txbound/express';
+import { nameRequests } from 'txbound/fastify';
 import { refuseEarlyAnswer } from './early-answer.js';
-
-interface FastifyRequest extends Pick<IncomingMessage, 'method' | 'headers'> {
-  readonly routeOptions: { readonly url?: string };
-}
-
-type FastifyHook = (request: FastifyRequest, reply: { readonly raw: ServerResponse }, done: () => void) => void;
-
-interface Fastify {
-  addHook(name: 'onRequest', hook: FastifyHook): void;
-}
 
 /**
  * Names each request and watches its response. On the platform itself and not in an interceptor, so that guards and
@@ -21,10 +11,9 @@ interface Fastify {
  */
 export function enterRequests(adapter: AbstractHttpAdapter): void {
   if (adapter.getType() === 'fastify') {
-    adapter.getInstance<Fastify>().addHook('onRequest', (request, { raw }, done) => {
-      const route = `${request.method} ${request.routeOptions.url ?? '(middleware)'}`;
-      withRequest({ route, requestId: requestIdOf(request) }, () => watch(request, raw, done));
-    });
+    const fastify = adapter.getInstance<FastifyInstance>();
+    nameRequests(fastify);
+    fastify.addHook('onRequest', (request, { raw }, done) => watch(request, raw, done));
   } else {
     adapter.use(requestContext());
     adapter.use(watch);

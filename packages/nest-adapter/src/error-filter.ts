@@ -2,12 +2,12 @@ import type { ServerResponse } from 'node:http';
 import { Catch, HttpException, Logger, type ArgumentsHost, type ExceptionFilter } from '@nestjs/common';
 import { BaseExceptionFilter, type HttpAdapterHost } from '@nestjs/core';
 import { throwError } from 'rxjs';
-import { httpAnswerFor } from 'txbound/adapter';
+import { errorAnswer } from 'txbound/adapter';
 
 /** Nest picks a filter with `instanceof`, and these errors share no class: they may be MySQL's, or wrapped in any other. */
 class DatabaseFailure {
   static [Symbol.hasInstance](error: unknown): boolean {
-    return !(error instanceof HttpException) && httpAnswerFor(error) !== undefined;
+    return errorAnswer(error) !== undefined;
   }
 }
 
@@ -22,9 +22,8 @@ export class DatabaseErrorFilter implements ExceptionFilter {
   }
 
   catch(error: unknown, host: ArgumentsHost): unknown {
-    const { status, headers, body } = httpAnswerFor(error)!;
-    // A 503 comes in floods, and the pool has reported its cause.
-    if (status === 500) this.#logger.error(error);
+    const { status, headers, body, worthLogging } = errorAnswer(error)!;
+    if (worthLogging) this.#logger.error(error);
 
     // A global filter also serves microservices and GraphQL, and each has its own way to fail.
     if (host.getType() === 'rpc') return throwError(() => ({ status: 'error', ...body }));

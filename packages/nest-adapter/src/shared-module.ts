@@ -1,7 +1,7 @@
 import { Inject, Module, type NestModule, type OnModuleInit } from '@nestjs/common';
 import { ApplicationConfig, DiscoveryModule, DiscoveryService, HttpAdapterHost } from '@nestjs/core';
 import { check, text } from 'txbound/adapter';
-import { checkController } from './check-controller.js';
+import { prepareController } from './prepare-controller.js';
 import { checkDataSource } from './check-data-source.js';
 import { enterRequests } from './enter-requests.js';
 import { DatabaseErrorFilter } from './error-filter.js';
@@ -39,7 +39,7 @@ export class SharedModule implements NestModule, OnModuleInit {
 
   /** Called only where there is an HTTP server, and before it has any route. */
   configure(): void {
-    for (const { metatype } of this.discovery.getControllers()) if (metatype) checkController(metatype);
+    for (const { metatype } of this.discovery.getControllers()) if (metatype) prepareController(metatype);
     enterRequests(this.host.httpAdapter);
   }
 }

@@ -1,4 +1,6 @@
-import { Module, type DynamicModule, type FactoryProvider, type OnApplicationShutdown } from '@nestjs/common';
+import { randomUUID } from 'node:crypto';
+import { Inject, Module, type DynamicModule, type FactoryProvider, type OnApplicationShutdown } from '@nestjs/common';
+import { ModulesContainer } from '@nestjs/core';
 import { createDatabase, type Database, type DatabaseOptions } from 'txbound';
 import { z } from 'zod';
 import { check, text } from 'txbound/adapter';
@@ -52,6 +54,13 @@ class OpenDatabase implements OnApplicationShutdown {
 /** Provides one database to the whole application. Import it once for each database. */
 @Module({ imports: [SharedModule] })
 export class TxboundModule {
+  /** Nest 11 gives global modules the greatest distance, and shuts them down last. Nest 10 ends with the least. */
+  constructor(@Inject(ModulesContainer) modules: ModulesContainer) {
+    for (const module of modules.values()) {
+      if (module.metatype === TxboundModule && module.distance < Number.MAX_VALUE) module.distance = -1;
+    }
+  }
+
   static forRoot(options: TxboundModuleOptions): DynamicModule {
     return TxboundModule.forRootAsync({ name: options?.name, useFactory: () => options });
   }
@@ -69,6 +78,8 @@ export class TxboundModule {
       global: true,
       imports,
       providers: [
+        // Nest 10 merges modules whose definitions read the same, whatever their factories would return.
+        { provide: 'txbound.registration', useValue: randomUUID() },
         { provide: OpenDatabase, inject: [DatabaseNames, ...inject], useFactory: open },
         { provide: token, inject: [OpenDatabase], useFactory: ({ database }: OpenDatabase) => database },
       ],

@@ -1,6 +1,6 @@
-import { cpSync, mkdirSync, mkdtempSync, rmSync, symlinkSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
+import { besideVersion } from '../../support/beside-version.js';
 import { drizzleLibrary } from './drizzle.js';
 import { knexLibrary } from './knex.js';
 import { kyselyLibrary } from './kysely.js';
@@ -26,18 +26,10 @@ const OLDER = join(import.meta.dirname, '../older');
 
 const current = (name) => ({ module: require(name), entry: require(`txbound/${name}`) });
 
-/** An entry takes whichever version lies above it, as in a user's project, so a copy of it goes beneath this one. */
 function older(name, version) {
-  const project = mkdtempSync(join(OLDER, 'node_modules/.project-'));
-  try {
-    cpSync(join(import.meta.dirname, '../../../packages/orm-adapter/dist'), join(project, 'dist'), { recursive: true });
-    mkdirSync(join(project, 'node_modules'));
-    symlinkSync(join(OLDER, `node_modules/${name}-${version}`), join(project, 'node_modules', name));
-    const load = createRequire(join(project, 'index.js'));
-    return { module: load(name), entry: load(`./dist/${name}/index.js`), version };
-  } finally {
-    rmSync(project, { recursive: true });
-  }
+  const [alias, modules] = [`${name}-${version}`, join(OLDER, 'node_modules')];
+  const entry = besideVersion('orm-adapter', name, alias, `${name}/index.js`, modules);
+  return { module: createRequire(join(OLDER, 'index.js'))(alias), entry, version };
 }
 
 const versions = (name, describe, ...olderOnes) =>

@@ -10,6 +10,8 @@ export interface Transaction {
   readonly info: TransactionInfo;
   readonly plan: { readonly options: TransactionOptions; readonly callSite: { toString(): string } };
   readonly state: { readonly is: 'open' | 'doomed' | 'committing' | 'committed' | 'failed'; readonly error?: unknown };
+  /** Whether its callback still decides what the caller gets. */
+  readonly running: boolean;
   readonly root: Scope;
   /** Whether code that its context does not show will end it. */
   readonly byHand: boolean;
@@ -17,6 +19,8 @@ export interface Transaction {
   readonly writes: number;
   readonly hooks: readonly { readonly kind: 'afterCommit' | 'afterRollback' }[];
   readonly lease: { readonly lastStream?: { readonly readable: boolean } | undefined } | undefined;
+  /** Sets the age limit, unless it has one. */
+  boundAge(maxAgeMs: number): void;
   /** Rolls back, and rejects the caller with `error` at once. */
   interrupt(error: Error): void;
   /** Treats the hooks from `index` on as those of a savepoint that has rolled back. */

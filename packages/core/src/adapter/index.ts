@@ -3,16 +3,21 @@ import { optionsFromUrl, POOL_EQUIVALENTS } from '../mysql/connection-options.js
 import { INCARNATION, isUnproxied } from '../mysql/server-facts.js';
 import { printFailure } from '../observe/events.js';
 import { callback, duration, invalid, label, parseOptions, requireFunction } from '../options.js';
-import { STALLED_AFTER_MS, unreservedIn } from '../pool/admission/trust.js';
+import { unreservedIn } from '../pool/admission/trust.js';
+import { STALLED_AFTER_MS } from '../pool/admission/work.js';
 import { printable, quoted } from '../text.js';
 
 export { copyValues } from '../mysql/copy-values.js';
 export { RowStream } from '../mysql/row-stream.js';
 export { describeSql, type Statement } from '../mysql/statement.js';
-export { isTransactional } from '../transaction/decorator.js';
+export { transactionalMethod } from '../transaction/decorator.js';
 export { onEachScope } from '../transaction/propagation.js';
 export { boundary, currentContext, type Boundary, type Context, type Scope, type Transaction } from './context.js';
-export { httpAnswerFor, requestIdOf, type HttpAnswer } from './http.js';
+export { errorAnswer, type ErrorAnswer } from './http/answers.js';
+export { Endpoint, type TransactionalOptions } from './http/endpoint.js';
+export type { Answer, Exchange, Handling } from './http/exchange.js';
+export { Visit, visits, type VisitOptions } from './http/visit.js';
+export { livePage } from '../observe/page/monitor.js';
 export {
   attach,
   type Attachment,

@@ -5,6 +5,8 @@ export interface Request {
   readonly route?: string | undefined;
   readonly requestId?: string | undefined;
   readonly signal?: AbortSignal | undefined;
+  /** The HTTP request that an adapter has named. */
+  readonly visit?: object | undefined;
   /** What `perTransaction` has made for this request. */
   locals?: Map<object, unknown> | undefined;
   /** The transactions that it has begun by hand. No context shows which of its code they wait for. */

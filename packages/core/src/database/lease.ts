@@ -71,6 +71,10 @@ export class SessionLease implements Lease, Borrower<Session> {
     return this.client.plan.name ?? this.client.kind;
   }
 
+  get isStatement(): boolean {
+    return this.client.kind === 'statement';
+  }
+
   get openCalls(): readonly OpenCall[] {
     return this.inner?.client.openCalls ?? this.client.openCalls ?? [];
   }
@@ -149,7 +153,8 @@ export class SessionLease implements Lease, Borrower<Session> {
       this.#sql.rollBack(reason(), finish);
     } else {
       session.wire.abandon(reason());
-      session.recall(reason(), 'DO 0', () => finish());
+      // The rest of a transaction that was begun by hand could commit without a statement that is only stopped.
+      session.recall(reason(), 'DO 0', () => finish(), !this.lender.manual?.isOpen);
     }
   }
 

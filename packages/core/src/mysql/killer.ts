@@ -38,10 +38,9 @@ export class Killer {
     private readonly report: Report,
   ) {}
 
-  /** Once this has resolved, it can hit no later statement. Behind a proxy it does nothing. */
+  /** Once this has resolved, it can hit no later statement. It is not for a session behind a proxy. */
   async stop(target: Session): Promise<void> {
-    const { threadId, incarnation } = target.facts;
-    if (incarnation !== undefined) await withoutContext(() => this.#ask(target, `KILL QUERY ${threadId}`));
+    await withoutContext(() => this.#ask(target, `KILL QUERY ${target.facts.threadId}`));
   }
 
   kill(target: Session): void {
@@ -109,6 +108,7 @@ export class Killer {
   async #open({ roundTripMs, pipelines }: Wire): Promise<SideConnection> {
     const side = await this.connect(TIMEOUT_MS + HANDSHAKE_ROUND_TRIPS * roundTripMs);
     const { wire } = side;
+    // This call's own promise, which nothing replaces before it has settled.
     const opening = this.#side;
     if (pipelines) wire.startPipelining();
     const whenUnused = (): void => {

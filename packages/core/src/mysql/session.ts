@@ -29,7 +29,7 @@ export interface SessionOptions {
   readonly onReadOnly: () => void;
   /** The socket has gone, for whatever reason. */
   readonly onDropped: (mayStillRun: boolean) => void;
-  /** Interrupts the running statement from outside, if that can be done. */
+  /** Interrupts the running statement from outside. */
   readonly stop: () => Promise<void>;
 }
 
@@ -49,6 +49,7 @@ export class Session implements WireListener {
   /** While a check or a refresh is under way, there is nothing to kill. */
   #checkLimit: Deadline | undefined;
   #refreshing = false;
+  #stopping: Promise<void> | undefined;
 
   constructor(
     readonly wire: Wire,
@@ -169,29 +170,27 @@ export class Session implements WireListener {
    * Call after `wire.abandon`. It lets what was cut finish or else stops it, and then confirms `sql`. A session that is
    * slow about that is dropped and killed, so `done` comes in bounded time.
    */
-  recall(reason: Error, sql: 'ROLLBACK' | 'DO 0', done: (result?: ResultSetHeader) => void): void {
+  recall(reason: Error, sql: 'ROLLBACK' | 'DO 0', done: (result?: ResultSetHeader) => void, mayStop = true): void {
     const { wire } = this;
     const dropAt = wire.dueAt(DRAIN_MS + ANSWER_MS, HANDSHAKE_ROUND_TRIPS + 6);
-    let stopping: Promise<void> | undefined;
-    const hurry = (): void => {
-      if (performance.now() >= dropAt) return wire.destroy(reason);
-      limit = new Deadline(performance.now() + STOP_EVERY_MS, hurry);
-      if (stopping || !wire.inFlight.some(({ state }) => state === 'cut')) return;
-      // Its refresh takes the hit from a KILL that came a moment too late.
-      if (this.#state === 'clean') this.#state = 'suspect';
-      stopping = this.options.stop().then(
-        () => (stopping = undefined),
-        () => wire.destroy(reason),
-      );
-    };
+    const canStop = mayStop && this.facts.incarnation !== undefined;
     // A statement that has yet to be prepared takes two round trips.
-    let limit = new Deadline(wire.dueAt(DRAIN_MS, 3), hurry);
-    const reply: Reply = (error, command, result) => {
+    let limit = new Deadline(wire.dueAt(DRAIN_MS, 3), () => hurry());
+    const hurry = (): void => {
+      const isRunning = wire.inFlight.some(({ state }) => state === 'cut');
+      if (performance.now() >= dropAt || (isRunning && !canStop)) return wire.destroy(reason);
+      limit = new Deadline(performance.now() + STOP_EVERY_MS, hurry);
+      if (isRunning) this.#stopping ??= this.#stop(reason);
+    };
+    const reply: Reply = (error, _command, result) => {
+      const finish = (): void => {
+        limit.cancel();
+        if (error) wire.destroy(reason);
+        done(result as ResultSetHeader | undefined);
+      };
       // A KILL that is still on its way must not meet the next borrower.
-      if (stopping && !wire.lost) return void stopping.then(() => reply(error, command, result));
-      limit.cancel();
-      if (error) wire.destroy(reason);
-      done(result as ResultSetHeader | undefined);
+      if (this.#stopping && !wire.lost) void this.#stopping.then(finish);
+      else finish();
     };
     if (sql === 'ROLLBACK') this.end(sql, reply);
     else wire.send(sql, Order.Alone, reply);
@@ -226,6 +225,13 @@ export class Session implements WireListener {
 
   get #expectsReadOnly(): boolean {
     return this.askedForReadOnly || this.changed || /read_only/i.test(this.options.variables.clauses.join());
+  }
+
+  async #stop(reason: Error): Promise<void> {
+    // Its refresh takes the hit from a KILL that came a moment too late.
+    if (this.#state === 'clean') this.#state = 'suspect';
+    await this.options.stop().catch(() => this.wire.destroy(reason));
+    this.#stopping = undefined;
   }
 
   async #reset(ask: Ask): Promise<void> {

@@ -74,7 +74,11 @@ export class Pool<S extends Pooled, B extends Borrower<S>> {
 
     this.#dispatch();
     if (borrow.slot || borrower.borrow !== borrow) return;
-    const late = (): void => this.#refuse(place, this.#whyLate(place));
+    const late = (): void => {
+      // Its limit may have lapsed since the last review.
+      this.#dispatch();
+      if (!borrow.slot) this.#refuse(place, this.#whyLate(place));
+    };
     borrow.deadline = new Deadline(since + this.options.acquireTimeoutMs, late);
     this.#review ??= this.#reviewLater();
     if (this.#admission.waiting - this.slots.preparing > this.options.maxWaiting) {
@@ -84,7 +88,7 @@ export class Pool<S extends Pooled, B extends Borrower<S>> {
 
   /** Notes that `borrower` has called `dependency`, if it holds a session. */
   called({ borrow }: B, dependency: string): void {
-    if (borrow?.slot) this.#admission.called(borrow.place, dependency, performance.now());
+    if (borrow?.slot) this.#admission.called(borrow.place, dependency);
   }
 
   /** Gives the session of `from` to `to`, with no reset. Returns false if `from` has none. */

@@ -1,4 +1,4 @@
-import { decoratedMethod, isMarked, mark, standIn, type AnyFunction, type DecoratorArguments } from '../decorate.js';
+import { decoratedMethod, mark, markOf, standIn, type AnyFunction, type DecoratorArguments } from '../decorate.js';
 import { CallSite } from '../observe/call-site.js';
 import { invalid, requireFunction } from '../options.js';
 import { UNNAMED } from '../text.js';
@@ -17,8 +17,15 @@ export interface TransactionalDecorator {
 /** The metadata key of a decorated method. */
 const TRANSACTIONAL = 'txbound:transactional';
 
-/** Whether `method` has `@Transactional()`. It is known only where the application has loaded reflect-metadata. */
-export const isTransactional = (method: object): boolean => isMarked(method, TRANSACTIONAL);
+export interface TransactionalMethod {
+  /** Called inside each call's scope, before the method. */
+  onEnter?: () => void;
+}
+
+/** Undefined unless `method` has `@Transactional()`, and the application has loaded reflect-metadata. */
+export function transactionalMethod(method: object): TransactionalMethod | undefined {
+  return markOf(method, TRANSACTIONAL) as TransactionalMethod | undefined;
+}
 
 /** Runs each call of a method in a transaction named `Class.method`. For standard and experimental decorators. */
 export function Transactional(given?: TransactionOptions, ...misplaced: never[]): TransactionalDecorator {
@@ -29,7 +36,9 @@ export function Transactional(given?: TransactionOptions, ...misplaced: never[])
   return ((...args: DecoratorArguments): unknown => {
     const decorated = decoratedMethod(...args);
     if (!decorated) throw invalid('@Transactional', 'it decorates methods only, not classes, fields or accessors');
-    return decorated.replaceWith(mark(wrap(decorated.method, options, decorated.name, callSite), TRANSACTIONAL));
+    const marker: TransactionalMethod = {};
+    const wrapper = wrap(decorated.method, options, decorated.name, callSite, marker);
+    return decorated.replaceWith(mark(wrapper, TRANSACTIONAL, marker));
   }) as TransactionalDecorator;
 }
 
@@ -52,11 +61,15 @@ function wrap(
   options: TransactionOptions,
   defaultName: () => string,
   callSite: CallSite,
+  marker?: TransactionalMethod,
 ): AnyFunction {
   const objection = lazyObjection(fn, defaultName());
   if (objection) throw objection;
   return function (this: unknown, ...args: unknown[]): Promise<unknown> {
     const plan = { name: options.name ?? defaultName(), options, callSite };
-    return enterScope(plan, (): unknown => Reflect.apply(fn, this, args));
+    return enterScope(plan, (): unknown => {
+      marker?.onEnter?.();
+      return Reflect.apply(fn, this, args);
+    });
   };
 }

@@ -1,7 +1,8 @@
 import { List, type Link } from '../../list.js';
 import { memoize } from '../../memoize.js';
 import { Trend } from './trend.js';
-import { Trust, Work, type Hold, type Limit } from './trust.js';
+import { Trust, type Hold, type Limit } from './trust.js';
+import { Work } from './work.js';
 
 /** How often one waiter may be passed over for a better fit. */
 const MOST_PASSES = 32;
@@ -14,12 +15,14 @@ export interface Applicant extends Pick<Hold, 'openCalls'> {
   readonly route: string;
   /** Tells apart the kinds of work on one route. */
   readonly name: string;
+  readonly isStatement?: boolean;
 }
 
 /** The waiters of one kind of work, oldest first. */
 class Line<T extends Applicant> extends Work {
   readonly waiting = new List<Place<T>>();
   route = '';
+  held = 0;
   /** Set while it waits and holds nothing. */
   filed: { readonly lane: List<Line<T>>; readonly link: Link<Line<T>> } | undefined;
 }
@@ -37,7 +40,6 @@ export class Place<T extends Applicant> implements Hold {
     readonly work: Line<T>,
     readonly number: number,
     readonly list: List<Place<T>>,
-    readonly trend: Trend,
   ) {
     this.link = list.push(this);
   }
@@ -90,12 +92,14 @@ export class Admission<T extends Applicant> {
     const { route, name } = borrower;
     const line = this.#line(`${route}\n${name}`);
     line.route = route;
+    line.isStatement = borrower.isStatement === true;
     if (this.keepsReserve) this.#trust.saw(route, now);
-    const place = new Place(borrower, line, this.#issued++, urgent ? this.#urgent : line.waiting, this.#trendOf(line));
-    place.trend.joined();
+    const place = new Place(borrower, line, this.#issued++, urgent ? this.#urgent : line.waiting);
+    const trend = this.#trendOf(line);
+    trend.joined();
     this.waiting++;
     if (line.waiting.size > this.#longest.waiting.size) this.#longest = line;
-    if (place.trend.overloaded) this.#file(line, line.filed?.lane, 'unshift');
+    if (trend.overloaded) this.#file(line, line.filed?.lane, 'unshift');
     else if (!line.filed) this.#file(line);
     return place;
   }
@@ -129,14 +133,14 @@ export class Admission<T extends Applicant> {
   serve(place: Place<T>, now: number): void {
     const line = place.work;
     this.#stopWaiting(place, true);
-    if (line.held === 0) this.#holding.push(line);
+    if (line.held++ === 0) this.#holding.push(line);
     this.#trust.start(place, now);
     this.#file(line);
   }
 
   /** Notes that a holder has called `dependency`. */
-  called(place: Place<T>, dependency: string, now: number): void {
-    this.#trust.called(place, dependency, now);
+  called(place: Place<T>, dependency: string): void {
+    this.#trust.called(place, dependency);
   }
 
   /** Ends a borrow, whether it waits or holds. One that was ended from outside has not `finished`. */
@@ -145,8 +149,8 @@ export class Admission<T extends Applicant> {
     if (place.link) this.#stopWaiting(place, false);
     else {
       this.#trust.end(place, finished, now);
-      if (!finished) place.trend.wasted();
-      if (line.held === 0) this.#holding.splice(this.#holding.indexOf(line), 1);
+      if (!finished) this.#trendOf(line).wasted();
+      if (--line.held === 0) this.#holding.splice(this.#holding.indexOf(line), 1);
     }
     if (!line.filed || line.waiting.size === 0) this.#file(line);
   }
@@ -209,15 +213,19 @@ export class Admission<T extends Applicant> {
     return (byHeld || byAge) < 0 ? place : best;
   }
 
-  #trendOf({ trust, calls, stalled }: Line<T>): Trend {
-    return trust > 0 && calls.size === 0 && stalled === 0 ? this.#trustedTrend : this.#otherTrend;
+  #trendOf({ trust, calls, holders, stalled }: Line<T>): Trend {
+    return trust > 0 && calls.size === 0 && (stalled === 0 || stalled < holders)
+      ? this.#trustedTrend
+      : this.#otherTrend;
   }
 
   #stopWaiting(place: Place<T>, served: boolean): void {
     if (place.link) place.list.remove(place.link);
     place.link = undefined;
-    place.trend.left(served);
-    this.waiting--;
+    this.#trendOf(place.work).left(served);
+    if (--this.waiting > 0) return;
+    this.#trustedTrend.startPeriod(0);
+    this.#otherTrend.startPeriod(0);
   }
 
   /** Takes a line out of its lane, and puts it at one `end` of `lane` if it waits and holds nothing. */

@@ -1,13 +1,14 @@
 /** How many periods of surplus in a row make an overload. A single burst makes one or two. */
 const OVERLOADED_AFTER = 3;
 const RECHECK_EVERY = 32;
+/** A period is calm if this many steps' worth are served before there is one step of surplus. */
+const CALM_STEPS = 8;
 
 /**
  * Whether a queue keeps growing or losing waiters. It counts in periods of work, not of time, so it suits any speed. A
  * queue that is only long, as with workers that each wait their turn, has no surplus.
  */
 export class Trend {
-  #length = 0;
   #served = 0;
   #lost = 0;
   /** Arrivals and losses, less those served, in this period. */
@@ -23,11 +24,10 @@ export class Trend {
   }
 
   joined(): void {
-    this.#length++;
     this.#surplus++;
   }
 
-  /** One that was served has left before it finished, so its turn was for nothing. */
+  /** One that was served has left before it finished, so it was a loss after all. */
   wasted(): void {
     this.#surplus += 2;
   }
@@ -37,13 +37,13 @@ export class Trend {
     else this.#lost++;
     this.#surplus += served ? -1 : 1;
     const { step } = this;
-    const decided = this.#surplus >= step && this.#served + this.#lost >= step;
-    if (--this.#length === 0) this.#startPeriod(0);
-    else if (decided) this.#startPeriod(this.#streak + 1);
-    else if (this.#served >= 8 * step) this.#startPeriod(Math.max(0, Math.min(this.#streak, OVERLOADED_AFTER) - 1));
+    if (this.#surplus >= step && this.#served + this.#lost >= step) this.startPeriod(this.#streak + 1);
+    // One calm period ends an overload, and one of surplus straight after it brings it back.
+    else if (this.#served >= CALM_STEPS * step)
+      this.startPeriod(this.#streak >= OVERLOADED_AFTER ? OVERLOADED_AFTER - 1 : 0);
   }
 
-  #startPeriod(streak: number): void {
+  startPeriod(streak: number): void {
     this.#streak = streak;
     this.#served = this.#lost = this.#surplus = 0;
   }

@@ -10,14 +10,12 @@ const UNKNOWN_MOUNT = '/*';
 const chainsByRoute = new WeakMap<object, readonly Chain[]>();
 
 /**
- * Such as `GET /shops/:shop/orders/:id`. Express keeps only the last router's part as a pattern, and `baseUrl` is the
+ * Such as `/shops/:shop/orders/:id`. Express keeps only the last router's part as a pattern, and `baseUrl` is the
  * client's own text, so the rest is looked up in the routers.
  */
-export function routeName(req: Request): string {
-  const route = req.route as { path: unknown } | undefined;
-  if (!route) return `${req.method} (middleware)`;
+export function routePattern(route: { path: unknown }, req: Request): string {
   const mount = mountOf(route, req);
-  return `${req.method} ${mount && route.path === '/' ? mount : mount + String(route.path)}`;
+  return mount && route.path === '/' ? mount : mount + String(route.path);
 }
 
 function mountOf(route: object, { app, baseUrl, originalUrl }: Request): string {

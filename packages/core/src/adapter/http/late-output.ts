@@ -1,19 +1,24 @@
 import type { ServerResponse } from 'node:http';
-import { currentContext, type Context } from 'txbound/adapter';
+import { currentContext, type Context } from '../context.js';
 import { dropOutput, OUTPUT_METHODS } from './held-response.js';
+import { Visit } from './visit.js';
 
 const HEADER_METHODS = ['setHeader', 'setHeaders', 'appendHeader', 'removeHeader', 'writeHead'];
 const METHODS = new Set([...HEADER_METHODS, ...OUTPUT_METHODS, 'destroy']);
 
 /**
  * After a failure the handler may still be running, on the same response as the error middleware. From here on its
- * calls do nothing. They are known by their async context, `handler`; call this in the error middleware's.
+ * calls do nothing. They are known by their async context, `handler`.
  *
  * A callback can lose its context. Such calls are harmless once the error has been sent, and before that, if the
  * handler `mayStillAnswer`, they cannot make the status a success.
  */
-export function muteLateOutput(res: ServerResponse, handler: Context['request'], mayStillAnswer: boolean): void {
-  const errorMiddleware = currentContext(true).request;
+export function muteLateOutput(
+  res: ServerResponse,
+  handler: Context['request'],
+  visit: Visit,
+  mayStillAnswer: boolean,
+): void {
   const isFrom = (request: Context['request']): boolean => currentContext(true).request === request;
 
   let status = mayStillAnswer && !res.headersSent ? 500 : res.statusCode;
@@ -23,7 +28,7 @@ export function muteLateOutput(res: ServerResponse, handler: Context['request'],
     get: () => status,
     set(value: number) {
       if (isFrom(handler) || res.headersSent) return;
-      if (!mayStillAnswer || value >= 400 || isFrom(errorMiddleware)) status = value;
+      if (!mayStillAnswer || value >= 400 || Visit.current === visit) status = value;
     },
   });
 

@@ -1,8 +1,6 @@
-import { randomUUID } from 'node:crypto';
-import type { IncomingMessage } from 'node:http';
-import { chainOf, isFromServer, TxboundError, type TxboundErrorCode } from '../errors.js';
-import { isConnectionLost } from '../mysql/server-errors.js';
-import { isLockConflict } from '../transaction/retry.js';
+import { chainOf, isFromServer, TxboundError, type TxboundErrorCode } from '../../errors.js';
+import { isConnectionLost } from '../../mysql/server-errors.js';
+import { isLockConflict } from '../../transaction/retry.js';
 
 type AnswerCode = TxboundErrorCode | 'LOCK_CONFLICT' | 'DATABASE_ERROR';
 
@@ -37,7 +35,14 @@ function answer(status: number, code: AnswerCode, message: string, headers = {})
   return { status, headers, body: { statusCode: status, code, message } };
 }
 
-/** The client's `x-request-id`, else a new id. It is the client's text: whatever prints or sends it encodes it. */
-export function requestIdOf({ headers }: Pick<IncomingMessage, 'headers'>): string {
-  return headers['x-request-id']?.toString() || randomUUID();
+/** An answer for an adapter to send. A 503 comes in floods and clients leave all the time, so neither is `worthLogging`. */
+export interface ErrorAnswer extends HttpAnswer {
+  readonly worthLogging: boolean;
+}
+
+/** `httpAnswerFor`, except for an error that the application has given a status of its own. */
+export function errorAnswer(error: unknown): ErrorAnswer | undefined {
+  const { status, statusCode } = Object(error) as { status?: unknown; statusCode?: unknown };
+  const found = typeof (status ?? statusCode) === 'number' ? undefined : httpAnswerFor(error);
+  return found && { ...found, worthLogging: found.status === 500 && found.body.code !== 'TX_ABORTED' };
 }

@@ -1,7 +1,7 @@
-import { ROUTE_ARGS_METADATA, SSE_METADATA } from '@nestjs/common/constants.js';
+import { PATH_METADATA, ROUTE_ARGS_METADATA, SSE_METADATA } from '@nestjs/common/constants.js';
 import { RouteParamtypes } from '@nestjs/common/enums/route-paramtypes.enum.js';
 import { MetadataScanner } from '@nestjs/core';
-import { check, isTransactional } from 'txbound/adapter';
+import { check, currentContext, transactionalMethod, Visit } from 'txbound/adapter';
 
 const ANSWERS_BY_ITSELF = new Map([
   [RouteParamtypes.RESPONSE, '@Res()'],
@@ -9,13 +9,16 @@ const ANSWERS_BY_ITSELF = new Map([
 ]);
 
 /**
- * Refuses a `@Transactional()` handler that could answer before its commit. `passthrough` is no exception: nothing
- * stops such a handler from sending, and its cookies would go out with the error of a failed commit.
+ * Ties each `@Transactional()` handler to its client, and refuses one that could answer before its commit.
+ * `passthrough` is no exception: nothing stops such a handler from sending, and its cookies would go out with the error
+ * of a failed commit.
  */
-export function checkController(controller: { name: string; prototype: Record<string, object> }): void {
+export function prepareController(controller: { name: string; prototype: Record<string, object> }): void {
   for (const key of new MetadataScanner().getAllMethodNames(controller.prototype)) {
     const method = controller.prototype[key]!;
-    if (!isTransactional(method)) continue;
+    const transactional = transactionalMethod(method);
+    if (!transactional) continue;
+    if (Reflect.hasMetadata(PATH_METADATA, method)) transactional.onEnter = enterHandler;
     const culprit = Reflect.getMetadata(SSE_METADATA, method) ? '@Sse()' : responseParameter(controller, key);
     if (!culprit) continue;
     throw check.invalid(
@@ -24,6 +27,12 @@ export function checkController(controller: { name: string; prototype: Record<st
         'database work to a @Transactional() method of a provider, and answer after awaiting that',
     );
   }
+}
+
+/** A handler that is called inside another transaction is only a part of that. */
+function enterHandler(): void {
+  const [visit, transaction] = [Visit.current, currentContext().scope?.transaction];
+  if (transaction && !visit?.transaction?.running) visit?.adopt(transaction);
 }
 
 function responseParameter(controller: object, key: string): string | undefined {

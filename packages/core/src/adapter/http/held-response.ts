@@ -13,9 +13,9 @@ type Output = Record<OutputMethod, (...args: unknown[]) => unknown>;
 type Response = ServerResponse & { _header?: string | null };
 
 interface Listener {
-  output(): void;
+  heardOutput(): void;
   /** The response was destroyed with `error` before any of it had left, as `pipeline` does when its source fails. */
-  error(error: Error): void;
+  fail(error: Error): void;
 }
 
 /** Stands between a handler and its response, and keeps the output until it is released or discarded. */
@@ -33,6 +33,7 @@ export class HeldResponse {
   #state: 'holding' | 'watching' | 'released' | 'discarded';
   #held: { method: OutputMethod; args: unknown[] }[] = [];
   #heldBytes = 0;
+  #isStream = false;
   /** Set while the headers only appear to have been sent. */
   #sealed: { statusCode: number; statusMessage: string } | undefined;
 
@@ -52,18 +53,19 @@ export class HeldResponse {
     output.write = (...args) => this.#output('write', args);
     output.end = (...args) => this.#output('end', args);
 
+    res.on('pipe', this.expectStream);
     const { destroy } = res;
     res.destroy = (error) => {
       const unsent = this.#state === 'holding' || (this.#state === 'watching' && !res.headersSent);
       if (!error || !unsent) return destroy.call(res, error);
-      listener.error(error);
+      listener.fail(error);
       return res;
     };
   }
 
-  get hasCallback(): boolean {
-    return this.#held.some(({ args }) => typeof args.at(-1) === 'function');
-  }
+  readonly expectStream = (): void => {
+    this.#isStream = true;
+  };
 
   /** Whether the end of the response has really been sent. */
   get finished(): boolean {
@@ -111,8 +113,8 @@ export class HeldResponse {
         : this.#context.runInAsyncScope(this.#send[method], this.#res, ...args);
     this.status ??= this.#res.statusCode;
     if (method === 'end') this.ended = true;
-    else if (method !== 'writeHead') this.streaming = true;
-    this.#listener.output();
+    if (method === 'end' ? this.#isStream : method !== 'writeHead') this.streaming = true;
+    this.#listener.heardOutput();
     return result;
   }
 

@@ -1,0 +1,72 @@
+import type { DefaultContext, DefaultState, Middleware, ParameterizedContext } from 'koa';
+import type { Database } from 'txbound';
+import { Endpoint, errorAnswer, livePage, visits, type TransactionalOptions } from 'txbound/adapter';
+
+export type { TransactionalOptions };
+
+const visitOf = visits((ctx: ParameterizedContext & { _matchedRoute?: string | RegExp }) => ({
+  method: ctx.method,
+  // @koa/router and koa-router leave it here.
+  pattern: () => ctx._matchedRoute?.toString(),
+  requestId: ctx.req.headers['x-request-id'],
+  req: ctx.req,
+  res: ctx.res,
+}));
+
+/** Names each request, and answers the errors of txbound and of MySQL that no later middleware has caught. */
+export function txbound(): Middleware {
+  return function txbound(ctx, next) {
+    return visitOf(ctx)
+      .run(next)
+      .catch((error: unknown) => {
+        const answer = errorAnswer(error);
+        if (!answer) throw error;
+        if (answer.worthLogging) ctx.app.emit('error', error, ctx);
+        if (ctx.headerSent) return void (ctx.res.writableEnded || ctx.res.destroy());
+        ctx.set(answer.headers);
+        Object.assign(ctx, { respond: true, status: answer.status, type: 'json', body: answer.body });
+      });
+  };
+}
+
+/**
+ * Runs a handler in one transaction, and lets Koa answer only once that has committed. It rolls back on a throw, on a
+ * status that `commitOn` refuses, and when the client leaves. What the handler's `next()` runs is inside it too.
+ */
+export function transactional<State = DefaultState, Context = DefaultContext, Body = unknown>(
+  handler: Middleware<State, Context, Body>,
+  options?: TransactionalOptions,
+): Middleware<State, Context, Body>;
+export function transactional(handler: Middleware, options?: TransactionalOptions): Middleware {
+  const endpoint = new Endpoint(handler, options, transactional);
+  return function transactional(ctx, next) {
+    const visit = visitOf(ctx);
+    const joined = endpoint.join(visit, (): unknown => handler(ctx, next));
+    if (joined) return joined;
+    return new Promise<void>((send, reject) =>
+      endpoint.serve(visit, {
+        async call(exchange) {
+          await handler(ctx, next);
+          if (ctx.respond === false && !ctx.headerSent) ctx.res.once('close', send);
+          else exchange.answer({ status: ctx.status, body: ctx.body, send });
+        },
+        fail(error, late) {
+          if (late) return send(void ctx.app.emit('error', error, ctx));
+          // Middleware that only logs the error must not send the handler's body.
+          Object.assign(ctx, { respond: true, body: undefined, status: 500 });
+          reject(error);
+        },
+      }),
+    );
+  };
+}
+
+/** A handler for the live page and the snapshot. It checks no credentials. */
+export function monitor(db: Database): Middleware {
+  const answer = livePage(db);
+  return (ctx) => {
+    const { status, headers, body = '' } = answer(ctx.method, ctx.get('accept'));
+    ctx.set(headers);
+    Object.assign(ctx, { status, body });
+  };
+}
