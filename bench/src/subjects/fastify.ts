@@ -11,16 +11,15 @@ const handler =
   };
 
 export async function byHand(url: string): Promise<Service> {
-  const app = await fastify()
-    .post(ROUTE, handler(addByHand(url)))
-    .ready();
+  const app = fastify().post(ROUTE, handler(addByHand(url)));
+  await app.ready();
   return serve(app.routing);
 }
 
 export async function onTxbound(url: string): Promise<Service> {
-  const app = await fastify()
+  const app = fastify()
     .register(txbound)
-    .post(ROUTE, transactional(handler(addOnTxbound(url))))
-    .ready();
+    .post(ROUTE, transactional(handler(addOnTxbound(url))));
+  await app.ready();
   return serve(app.routing);
 }
