@@ -6,8 +6,8 @@ import { parseOptions } from '../options.js';
 import { isExportingTelemetry } from '../observe/spans.js';
 import { quoted } from '../text.js';
 import { enclosingTransactions } from '../transaction/propagation.js';
-import { beforeEachRequest, hostOf } from './agents.js';
 import { HTTP_CALL_DEPTH, refusal } from './check.js';
+import { beforeEachRequest, targetOf } from './requests.js';
 
 export interface ForbidHttpOptions {
   /** Hosts that stay allowed: `example.com`, `example.com:8080`, or a pattern that is tried on both forms. */
@@ -26,10 +26,10 @@ export function forbidHttp(options: ForbidHttpOptions = {}): () => void {
   const { allow } = parseOptions(schema, options, 'forbidHttp');
   let active = true;
 
-  const check = (address: () => string): void => {
+  const check = (target: () => URL | null): void => {
     const [transaction] = active ? enclosingTransactions(currentFrame()) : [];
     if (!transaction || isExportingTelemetry()) return;
-    const url = URL.parse(address());
+    const url = target();
     // What has no host goes nowhere: a data: URL, or one that is about to be rejected.
     if (!url?.host) return;
     const names = [url.hostname, `${url.hostname}:${url.port || (url.protocol === 'https:' ? 443 : 80)}`];
@@ -39,18 +39,18 @@ export function forbidHttp(options: ForbidHttpOptions = {}): () => void {
     throw refusal(transaction, 'http', `An HTTP call to ${quoted(url.host)}`, new CallSite(check, HTTP_CALL_DEPTH));
   };
 
-  const unwrapAgents = beforeEachRequest((request) => check(() => `${request.protocol}//${hostOf(request)}`));
+  const stopListening = beforeEachRequest('refuse', (request) => check(() => targetOf(request)));
   const { fetch } = globalThis;
   const guardedFetch: typeof fetch = async (input, init) => {
-    check(() => (input instanceof Request ? input.url : String(input)));
+    check(() => URL.parse(input instanceof Request ? input.url : String(input)));
     return fetch(input, init);
   };
   globalThis.fetch = standIn(guardedFetch, fetch);
 
   return () => {
     active = false;
+    stopListening();
     // If someone has wrapped ours since, it stays in their chain and does nothing.
-    unwrapAgents();
     if (globalThis.fetch === guardedFetch) globalThis.fetch = fetch;
   };
 }

@@ -1,19 +1,18 @@
 import { subscribe } from 'node:diagnostics_channel';
-import type { ClientRequest } from 'node:http';
 import { ownFrame } from '../context/frame.js';
 import { CallSite } from '../observe/call-site.js';
 import { isExportingTelemetry } from '../observe/spans.js';
 import { quoted } from '../text.js';
-import { beforeEachRequest, hostOf } from './agents.js';
 import { callersIn, HTTP_CALL_DEPTH, noteOpenCall, waitingTransactions } from './check.js';
+import { beforeEachRequest, targetOf, whenEnded } from './requests.js';
 
 interface UndiciMessage {
-  readonly request: { readonly origin: string | URL };
+  readonly request: { readonly origin: string | URL; readonly method: string };
 }
 
 let subscribed = false;
 
-/** Starts listening to Node's own diagnostics channels, once per process. */
+/** Starts listening for `fetch`, `http` and `https` calls, once per process. */
 export function noticeHttp(): void {
   if (subscribed) return;
   subscribed = true;
@@ -21,6 +20,8 @@ export function noticeHttp(): void {
   const openFetches = new WeakMap<object, () => void>();
   subscribe('undici:request:create', (message) => {
     const { request } = message as UndiciMessage;
+    // A tunnel names the proxy and never reports its end. The request that goes through it is noticed.
+    if (request.method === 'CONNECT') return;
     const close = notice(() => URL.parse(String(request.origin))?.host);
     if (close) openFetches.set(request, close);
   });
@@ -28,25 +29,19 @@ export function noticeHttp(): void {
     subscribe(ending, (message) => openFetches.get((message as UndiciMessage).request)?.());
   }
 
-  // The channel speaks once the request has a socket, when its caller's stack is gone. Node 20 has no earlier one.
-  const callSites = new WeakMap<ClientRequest, CallSite>();
-  beforeEachRequest(function rememberCaller(request) {
-    if (callersIn(ownFrame()).length > 0) callSites.set(request, new CallSite(rememberCaller, HTTP_CALL_DEPTH));
-  });
-  subscribe('http.client.request.start', (message) => {
-    const { request } = message as { request: ClientRequest };
-    const close = notice(() => hostOf(request), callSites.get(request));
-    if (close) request.once('close', close);
+  beforeEachRequest('notice', (request) => {
+    const close = notice(() => targetOf(request).host);
+    if (close) whenEnded(request, close);
   });
 }
 
 /** Returns what to call when the request has ended, if anything that may hold a connection waits for it. */
-function notice(readHost: () => string | undefined, callSite?: CallSite): (() => void) | undefined {
+function notice(readHost: () => string | undefined): (() => void) | undefined {
   const frame = ownFrame();
   const callers = callersIn(frame);
   if (callers.length === 0 || isExportingTelemetry()) return undefined;
   const host = readHost() ?? 'unknown host';
-  callSite ??= new CallSite(notice, HTTP_CALL_DEPTH);
+  const callSite = new CallSite(notice, HTTP_CALL_DEPTH);
   const holder = waitingTransactions(frame).find((transaction) => transaction.lease?.threadId !== undefined);
   holder?.report({
     type: 'outbound-http',
