@@ -24,6 +24,8 @@ describe('bad options', () => {
     [{ url: 'mysql://app:s3cret%@127.0.0.1/shop' }, 'percent'],
     [{ url: `${url}?connectionLimit=5` }, 'replaced by the option "poolSize"'],
     [{ url, connection: { pasword: 's3cret' } }, '"pasword"'],
+    [{ url, connection: { password: 1234 } }, '"password"'],
+    [{ url, connection: { timezone: 'Europe/Paris' } }, 'an offset'],
     [{ url, connection: { multipleStatements: true } }, 'could hide a COMMIT'],
     [{ url, sessionVariables: { autocommit: 0 } }, 'managed by txbound'],
     [{ url, sessionVariables: { 'a = 1, b': 0 } }, 'not the name of a system variable'],

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import type { ConnectionOptions } from 'mysql2';
 import { z } from 'zod';
+import { withPoolOptionsOfUrl } from './mysql/url.js';
 import { printEvent, type TxboundEvent } from './observe/events.js';
 import { callback, count, duration, flag, label, limit, oneOf, parseOptions } from './options.js';
 
@@ -10,7 +11,7 @@ type ConnectionSource = ConnectionOptions | (() => ConnectionOptions | Promise<C
 export type SessionVariables = Readonly<Record<string, string | number | boolean>>;
 
 export interface DatabaseOptions {
-  /** `mysql://user:password@host:3306/schema`, with any mysql2 options in the query string. */
+  /** `mysql://user:password@host:3306/schema`, with mysql2's, Prisma's or MySQL's parameters in the query string. */
   url?: string | undefined;
   /** mysql2's options, which override the URL. A function is called for each new connection. */
   connection?: ConnectionSource | undefined;
@@ -79,7 +80,7 @@ const schema = z
 export type Config = Readonly<z.output<typeof schema>>;
 
 export function parseConfig(options: DatabaseOptions): Config {
-  return parseOptions(schema, options, 'createDatabase');
+  return parseOptions(schema, withPoolOptionsOfUrl(options), 'createDatabase');
 }
 
 function defaultService(): string {

@@ -74,7 +74,7 @@ export class Connection {
   }
 
   private constructor(options: ConnectionOptions) {
-    this.#driver = mysql.createConnection(options);
+    this.#driver = mysql2Options.createConnection(options);
     this.#driver.on('error', () => (this.usable = false));
   }
 
@@ -139,10 +139,6 @@ function addressOf({ socketPath, host, port }: ConnectionOptions): string {
 }
 
 export function connectFailure(options: ConnectionOptions, error: unknown): string {
-  const reason =
-    (error as NodeJS.ErrnoException).code === 'PUBLIC_KEY_RETRIEVAL_NOT_ALLOWED'
-      ? 'this account needs TLS or the public key of the server. Add ssl={} to the query of the URL for TLS, or, on a ' +
-        'network that you trust, allowPublicKeyRetrieval=true'
-      : reasonOf(error);
+  const reason = mysql2Options.remedyFor(error) ?? reasonOf(error);
   return `Cannot connect to MySQL at ${addressOf(options)}: ${reason}.`;
 }

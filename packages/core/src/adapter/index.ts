@@ -1,6 +1,8 @@
 /** `txbound/adapter`: what an adapter for a web framework or a data layer needs beyond `txbound`. */
-import { optionsFromUrl, POOL_EQUIVALENTS } from '../mysql/connection-options.js';
+import { POOL_EQUIVALENTS } from '../mysql/connection-options.js';
+import { createConnection, remedyFor } from '../mysql/handshake.js';
 import { INCARNATION, isUnproxied } from '../mysql/server-facts.js';
+import { optionsFromUrl } from '../mysql/url.js';
 import { printFailure } from '../observe/events.js';
 import { callback, duration, invalid, label, parseOptions, requireFunction } from '../options.js';
 import { unreservedIn } from '../pool/admission/trust.js';
@@ -36,7 +38,12 @@ export const check = { options: parseOptions, function: requireFunction, invalid
 /** Keeps a user's text from acting on a message or a terminal. */
 export const text = { printable, quoted, printFailure };
 
-export const mysql2Options = { fromUrl: optionsFromUrl, poolEquivalents: POOL_EQUIVALENTS };
+export const mysql2Options = {
+  fromUrl: optionsFromUrl,
+  poolEquivalents: POOL_EQUIVALENTS,
+  createConnection,
+  remedyFor,
+};
 
 /** For a tool with connections of its own: whether a thread id still means the same session. */
 export const serverIdentity = { sql: INCARNATION, isUnproxied };

@@ -1,8 +1,15 @@
-import mysql, { type ConnectionOptions } from 'mysql2';
+import { createSecureContext, type SecureContextOptions } from 'node:tls';
+import mysql, { type ConnectionOptions, type SslOptions } from 'mysql2';
 import { z } from 'zod';
-import type { SessionVariables } from '../config.js';
+import { errorType } from '../errors.js';
 import { count, flag, invalid, parseOptions } from '../options.js';
 import { quoted } from '../text.js';
+
+/** With `ifOffered`, a server that has no TLS is spoken to without it. */
+export type Tls = SslOptions & { readonly ifOffered?: boolean };
+
+/** The one set of CAs that mysql2 knows by name. */
+export const TLS_PROFILE = 'Amazon RDS';
 
 const each = (names: string, asText: z.ZodType): [string, z.ZodType][] =>
   names.split(/\s+/).map((name) => [name, asText]);
@@ -26,10 +33,17 @@ const DRIVER_OPTIONS = new Map([
     unlessBlank(count(0)),
   ),
   ...each('nestTables', flag.or(z.string())),
+  // `checkOptions` checks it, whether or not it is text.
+  ...each('timezone', z.unknown()),
   ...each(
-    `authPlugins authSwitchHandler charset connectAttributes database flags host infileStreamFactory localAddress
-     password password1 password2 password3 passwordSha1 queryFormat serverPublicKey socketPath ssl stream timezone user`,
+    `charset database flags host localAddress password password1 password2 password3 passwordSha1 serverPublicKey
+     socketPath user`,
     z.string(),
+  ),
+  ...each('ssl', unlessBlank(z.literal(TLS_PROFILE, `expected an object, or '${TLS_PROFILE}'`))),
+  ...each(
+    'authPlugins authSwitchHandler connectAttributes infileStreamFactory queryFormat stream',
+    unlessBlank(z.never('it cannot be text. Give it in "connection", as an object or a function')),
   ),
 ]);
 
@@ -41,42 +55,56 @@ export const POOL_EQUIVALENTS: ReadonlyMap<string, string> = new Map([
   ['idleTimeout', 'idleTimeoutMs'],
   ['maxIdle', 'minIdle'],
 ]);
-const OUR_EQUIVALENTS = new Map([...POOL_EQUIVALENTS, ['pipelining', 'mode'], ['uri', 'url']]);
+const OUR_EQUIVALENTS = new Map([
+  ...POOL_EQUIVALENTS,
+  ['acquireTimeout', 'acquireTimeoutMs'],
+  ['pipelining', 'mode'],
+  ['serverTimezone', 'timezone'],
+  ['uri', 'url'],
+]);
+
+/** A URL turns `+` into a space. For any other value mysql2 logs a warning, and uses UTC. */
+const TIME_ZONE = /^(?:local|Z|[ +-]\d\d:\d\d|)$/;
 
 const MANAGED_VARIABLES = new Set(['autocommit', 'completion_type', 'session_track_state_change']);
 
-const { ConnectionConfig } = mysql as unknown as {
-  ConnectionConfig: (new (options: ConnectionOptions) => unknown) & { parseUrl(url: string): ConnectionOptions };
+export const { ConnectionConfig } = mysql as unknown as {
+  ConnectionConfig: (new (options: ConnectionOptions) => { ssl: Tls }) & { parseUrl(url: string): ConnectionOptions };
 };
 
-const bad = (problem: string): Error => invalid('createDatabase', problem);
+export const bad = (problem: string): Error => invalid('createDatabase', problem);
 
-/** No message repeats the URL: it holds the password. */
-export function optionsFromUrl(url: string): ConnectionOptions {
-  const advice =
-    'Expected mysql://user:password@host:3306/schema, with any of @ : / ? # % in the password percent-encoded';
-  const parsed = URL.parse(url);
-  // An unencoded / ? or # in a password moves the rest of it, and the @, out of the authority.
-  const misplaced = parsed && (parsed.hash !== '' || (parsed.pathname + parsed.search).includes('@'));
-  if (!parsed?.hostname || misplaced || !/^(?:mysql2?|mariadb):$/.test(parsed.protocol)) {
-    throw bad(`"url" is not a MySQL URL. ${advice}`);
-  }
-  let options: ConnectionOptions;
-  try {
-    options = ConnectionConfig.parseUrl(url);
-  } catch {
-    throw bad(`"url" has a stray percent sign. ${advice}`);
-  }
-  return checkOptions(options, 'url');
+export function isKnownOption(key: string): boolean {
+  return DRIVER_OPTIONS.has(key) || OUR_EQUIVALENTS.has(key);
 }
 
-export function checkOptions(options: ConnectionOptions, source: 'url' | 'connection'): ConnectionOptions {
+export function profileOf(ssl: string): Tls {
+  return new ConnectionConfig({ ssl }).ssl;
+}
+
+/** `given` wins. Its `ssl` keeps the files and checks that it does not mention, so that adding a CA drops no check. */
+export function overridden(base: ConnectionOptions, given: ConnectionOptions): ConnectionOptions {
+  const {
+    rejectUnauthorized: _check,
+    ifOffered: _fallback,
+    ...kept
+  } = (typeof base.ssl === 'object' ? { ...base.ssl } : {}) as Tls;
+  // mysql2 caches a TLS context for each object, so the given one is copied only if it must be.
+  if (!given.ssl || Object.keys(kept).length === 0) return { ...base, ...given };
+  return { ...base, ...given, ssl: { ...kept, ...(typeof given.ssl === 'string' ? profileOf(given.ssl) : given.ssl) } };
+}
+
+export function checkOptions(options: object, source: 'url' | 'connection'): ConnectionOptions {
   if (typeof options !== 'object' || options === null) throw bad('the "connection" function must return options');
   const given = Object.entries(options).filter(([, value]) => value !== undefined);
   const checked: ConnectionOptions = Object.fromEntries(given.map(([key, value]) => [key, read(key, value, source)]));
   if (checked.multipleStatements || /(?<!-)MULTI_STATEMENTS/i.test(String(checked.flags))) {
     throw bad('"multipleStatements" could hide a COMMIT. Send statements one by one; Promise.all pipelines them');
   }
+  if (!TIME_ZONE.test(String(checked.timezone ?? ''))) {
+    throw bad(`"timezone" in "${source}": expected local, Z for UTC, or an offset such as +02:00`);
+  }
+  if (checked.ssl && typeof checked.ssl === 'object') checkTls(checked.ssl, source);
   try {
     new ConnectionConfig(checked);
   } catch (error) {
@@ -85,12 +113,27 @@ export function checkOptions(options: ConnectionOptions, source: 'url' | 'connec
   return checked;
 }
 
+/** mysql2 would find out in the middle of each handshake. Node's message is left out: it can quote the passphrase. */
+function checkTls(tls: Tls, source: string): void {
+  try {
+    // A bundle of CAs takes milliseconds to parse, and Node skips what it cannot read in one.
+    createSecureContext({ ...tls, ca: undefined } as SecureContextOptions);
+  } catch (error) {
+    const remedy = "Check the client's certificate, its key and password, the ciphers and the versions";
+    throw bad(`the TLS options in "${source}" cannot be used (${errorType(error)}). ${remedy}`);
+  }
+}
+
 function read(key: string, value: unknown, source: string): unknown {
   const where = `${quoted(key)} in "${source}"`;
   const asText = DRIVER_OPTIONS.get(key);
-  if (asText) return typeof value === 'string' ? parseOptions(asText, value, `createDatabase: ${where}`) : value;
+  // A number in place of text would fail in each handshake, with an error that quotes it.
+  const isChecked = typeof value === 'string' || (typeof value === 'number' && asText instanceof z.ZodString);
+  if (asText) return isChecked ? parseOptions(asText, value, `createDatabase: ${where}`) : value;
   const ours = OUR_EQUIVALENTS.get(key);
-  throw bad(`${where} is ${ours ? `replaced by the option "${ours}"` : 'not an option of mysql2'}`);
+  throw bad(
+    `${where} is ${ours ? `replaced by the option "${ours}"` : 'not an option of mysql2. Check its spelling, or remove it'}`,
+  );
 }
 
 /** `name = value` clauses with a placeholder for each value. */
@@ -99,7 +142,7 @@ export interface Assignments {
   readonly values: readonly unknown[];
 }
 
-export function assignmentsOf(variables: SessionVariables): Assignments {
+export function assignmentsOf(variables: Readonly<Record<string, unknown>>): Assignments {
   const entries = Object.entries(variables);
   for (const [name] of entries) {
     const key = quoted(`sessionVariables.${name}`);

@@ -1,14 +1,18 @@
-import mysql, { type ConnectionOptions } from 'mysql2';
+import type { ConnectionOptions } from 'mysql2';
 import type { Config } from '../config.js';
+import { TxboundError } from '../errors.js';
 import { PROCESS_ID } from '../ids.js';
 import type { Report } from '../observe/events.js';
 import type { Address } from '../observe/messages.js';
+import { quoted } from '../text.js';
 import { unlessAborted, within } from '../waiting.js';
 import { Order } from './command.js';
-import { assignmentsOf, checkOptions, optionsFromUrl, type Assignments } from './connection-options.js';
+import { assignmentsOf, checkOptions, overridden, type Assignments } from './connection-options.js';
+import { createConnection, remedyFor } from './handshake.js';
 import { Killer, type SideConnection } from './killer.js';
 import { asking, probe, setting, type Ask } from './server-facts.js';
 import { Session } from './session.js';
+import { optionsFromUrl } from './url.js';
 import { Wire } from './wire.js';
 
 const CONNECT_TIMEOUT_MS = 5000;
@@ -38,7 +42,7 @@ export class Connector {
   ) {
     const { url, connection, sessionVariables } = config;
     const given = typeof connection === 'object' ? checkOptions(connection, 'connection') : {};
-    this.#fixed = { ...(url ? optionsFromUrl(url) : {}), ...given };
+    this.#fixed = overridden(url ? optionsFromUrl(url) : {}, given);
     this.#variables = assignmentsOf(sessionVariables);
     this.address = addressOf(this.#fixed);
     this.#killer = new Killer((timeoutMs) => this.#connectSide(timeoutMs), report);
@@ -109,7 +113,7 @@ export class Connector {
     const connect = async (): Promise<[Wire, Ask, number]> => {
       const options = await this.#connectionOptions();
       if (ended) throw new Error('The connection is no longer wanted.');
-      const connection = mysql.createConnection(options);
+      const connection = createConnection(options);
       const opened = (wire = new Wire(connection));
       await new Promise<void>((resolve, reject) => connection.connect((error) => (error ? reject(error) : resolve())));
       return [opened, asking(opened, timeoutMs), connection.threadId];
@@ -127,14 +131,16 @@ export class Connector {
     } catch (error) {
       ended = true;
       wire?.destroy(error as Error);
-      throw error;
+      const remedy = wire && remedyFor(error);
+      if (!remedy) throw error;
+      throw new TxboundError('INVALID_CONFIG', `Database ${quoted(this.config.name)}: ${remedy}.`, { cause: error });
     }
   }
 
   async #connectionOptions(): Promise<ConnectionOptions> {
     const { connection, service, name } = this.config;
     const fresh = typeof connection === 'function' ? checkOptions(await connection(), 'connection') : {};
-    const options = { maxPreparedStatements: PREPARED_STATEMENTS, ...this.#fixed, ...fresh };
+    const options = { maxPreparedStatements: PREPARED_STATEMENTS, ...overridden(this.#fixed, fresh) };
     this.address = addressOf(options);
     const attributes = { program_name: service, app_thread: PROCESS_ID, app_pool: name };
     return { ...options, connectTimeout: 0, connectAttributes: { ...options.connectAttributes, ...attributes } };
