@@ -72,3 +72,11 @@ export function decoratedMethod(...[target, context, descriptor]: DecoratorArgum
 function qualified(owner: object, key: string | symbol): string {
   return `${(typeof owner === 'function' ? owner : owner.constructor).name}.${String(key)}`;
 }
+
+/**
+ * For a method that is replaced on each request or query. V8 puts a function literal that is assigned straight to a
+ * property in the old generation, from where it keeps all that it closes over alive until a full collection.
+ */
+export function setMethod<T extends object, Key extends keyof T>(target: T, key: Key, method: T[Key]): void {
+  target[key] = method;
+}

@@ -1,5 +1,5 @@
 import type { NextFunction, Request, RequestHandler, Response } from 'express';
-import { check, Endpoint, type Exchange, type TransactionalOptions } from 'txbound/adapter';
+import { check, Endpoint, setMethod, type Exchange, type TransactionalOptions } from 'txbound/adapter';
 import { visitOf } from './request-context.js';
 
 /**
@@ -51,8 +51,8 @@ export function transactional(handler: RequestHandler, options?: TransactionalOp
 /** A file is not piped when it has no body to send, as for HEAD, and its callback still waits for the response. */
 function treatFilesAsStreams(res: Response, exchange: Exchange): void {
   const { sendFile } = res;
-  res.sendFile = (...args: unknown[]) => {
+  setMethod(res, 'sendFile', (...args: unknown[]) => {
     exchange.expectStream();
     Reflect.apply(sendFile, res, args);
-  };
+  });
 }

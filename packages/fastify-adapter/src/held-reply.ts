@@ -1,5 +1,5 @@
 import type { FastifyReply } from 'fastify';
-import { errorAnswer, type Exchange } from 'txbound/adapter';
+import { errorAnswer, setMethod, type Exchange } from 'txbound/adapter';
 
 /** Keeps what a handler gives to `reply.send`, so that serialising and `onSend` hooks come after the transaction. */
 export class HeldReply {
@@ -22,13 +22,13 @@ export class HeldReply {
     const { reply } = this;
     const { then } = reply;
     this.#exchange = exchange;
-    reply.send = (payload) => this.#keep(exchange, payload);
+    setMethod(reply, 'send', (payload) => this.#keep(exchange, payload));
     // `return reply` would wait for the response to finish, which waits for the handler to settle.
-    reply.then = (fulfilled, rejected) => {
+    setMethod(reply, 'then', (fulfilled, rejected) => {
       if (this.answered) return fulfilled();
       this.#onAnswer = fulfilled;
       then.call(reply, fulfilled, rejected);
-    };
+    });
   }
 
   /** Sends `error` in place of all that the handler has set. */

@@ -1,6 +1,6 @@
 import type { ServerResponse } from 'node:http';
 import { TxboundError } from 'txbound';
-import { currentContext, Visit } from 'txbound/adapter';
+import { currentContext, setMethod, Visit } from 'txbound/adapter';
 
 /**
  * Cuts a successful response that starts inside a transaction of the current request, and fails that transaction.
@@ -10,7 +10,7 @@ export function refuseEarlyAnswer(res: ServerResponse): void {
   const visit = Visit.current;
   const { writeHead } = res;
   // Every way of answering passes through here. A throw could come from a stream's callback, and end the process.
-  res.writeHead = (...args: [status: number, ...unknown[]]) => {
+  setMethod(res, 'writeHead', (...args: [status: number, ...unknown[]]) => {
     const context = currentContext(true);
     const open = Visit.current === visit && args[0] < 400 ? context.transactions : [];
     for (const transaction of open.filter(({ plan }) => !plan.options.readOnly)) {
@@ -21,5 +21,5 @@ export function refuseEarlyAnswer(res: ServerResponse): void {
       res.destroy();
     }
     return Reflect.apply(writeHead, res, args) as ServerResponse;
-  };
+  });
 }

@@ -9,6 +9,7 @@ import { unreservedIn } from '../pool/admission/trust.js';
 import { STALLED_AFTER_MS } from '../pool/admission/work.js';
 import { printable, quoted } from '../text.js';
 
+export { setMethod } from '../decorate.js';
 export { copyValues } from '../mysql/copy-values.js';
 export { RowStream } from '../mysql/row-stream.js';
 export { describeSql, type Statement } from '../mysql/statement.js';

@@ -1,3 +1,4 @@
+import { setMethod } from '../decorate.js';
 import type { Frame } from '../context/frame.js';
 import { Deadline } from '../deadline.js';
 import { TxboundError } from '../errors.js';
@@ -57,11 +58,11 @@ export class PlainClient implements Client {
     const ageLimit = new Deadline(this.startedAt + limitMs, () => this.expire(limitMs));
     const stopWatching = signal && onAbort(signal, () => lease.withdraw(aborted(signal)));
     query.owner = this;
-    query.onEnd = (error) => {
+    setMethod(query, 'onEnd', (error) => {
       ageLimit.cancel();
       stopWatching?.();
       this.span?.end(error && { error });
-    };
+    });
     if (!stream) return;
     stream.onProgress = () => ageLimit.postpone(performance.now() + limitMs);
     // A kept session may have more to do, so its rows are drained. On a pooled one the statement is stopped.

@@ -1,6 +1,6 @@
 import type { Transform } from 'node:stream';
 import * as mysql2 from 'mysql2';
-import { currentContext, type Context } from 'txbound/adapter';
+import { currentContext, setMethod, type Context } from 'txbound/adapter';
 import { Connection } from '../mysql2/connection.js';
 import { PlainHandle } from '../mysql2/handle.js';
 import { connectSparingly } from '../mysql2/pool.js';
@@ -94,10 +94,10 @@ export function knexDialect(sender: Sender): new (config: object) => Client {
       const runner = super.runner(builder);
       if (this.transacting || !this.pool || builder instanceof SchemaBuilder) return runner;
       const { run } = runner;
-      runner.run = () => {
+      setMethod(runner, 'run', () => {
         runner.connection ??= marked(new QueryConnection(sender, new PlainHandle(sender)));
         return run.call(runner);
-      };
+      });
       return runner;
     }
 
@@ -120,7 +120,7 @@ export function knexDialect(sender: Sender): new (config: object) => Client {
       const call = sender.attachment.around(container, this.transaction);
       // Knex calls it a moment later, after the transaction's earlier siblings.
       const evaluate = transaction._evaluateContainer;
-      transaction._evaluateContainer = (...args) => call.run(() => evaluate.apply(transaction, args));
+      setMethod(transaction, '_evaluateContainer', (...args) => call.run(() => evaluate.apply(transaction, args)));
       return transaction;
     }
 
@@ -144,11 +144,11 @@ function isResolver(container: Container): boolean {
 /** Knex's own `commit()` resolves whatever the outcome. That suits only code in `callback`, whose caller will hear. */
 function makeCommitHonest(trx: Transactor, callback: Context | undefined): void {
   const { commit } = trx;
-  trx.commit = (value) => {
+  setMethod(trx, 'commit', (value) => {
     if (currentContext().key === callback?.key) return commit(value);
     const committed = commit(value).then((result) => trx.executionPromise.then(() => result));
     // Code that does not await it may be watching `executionPromise`.
     committed.catch(() => undefined);
     return committed;
-  };
+  });
 }

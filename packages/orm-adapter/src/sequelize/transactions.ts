@@ -1,4 +1,5 @@
 import type { Sequelize } from 'sequelize';
+import { setMethod } from 'txbound/adapter';
 import { announceLater } from '../late-hooks.js';
 import type { Connection } from '../mysql2/connection.js';
 import type { Sender } from '../mysql2/sender.js';
@@ -36,16 +37,17 @@ function withHonestHooks(transaction: Transaction): Transaction {
     for (const hook of hooks) await hook.call(transaction, transaction);
   };
 
-  transaction.afterCommit = (hook) =>
-    typeof hook === 'function' ? void hooks.push(hook) : afterCommit.call(transaction, hook);
+  setMethod(transaction, 'afterCommit', (hook) =>
+    typeof hook === 'function' ? void hooks.push(hook) : afterCommit.call(transaction, hook),
+  );
   // Sequelize does this only after txbound's hooks have started, whose queries would name a finished transaction.
   const leaveNamespace = (): void =>
     void (transaction.parent || (transaction._clearCls ?? transaction.clearCls)?.call(transaction));
-  transaction.rollback = () => {
+  setMethod(transaction, 'rollback', () => {
     leaveNamespace();
     return rollback.call(transaction);
-  };
-  transaction.commit = async () => {
+  });
+  setMethod(transaction, 'commit', async () => {
     leaveNamespace();
     await commit.call(transaction);
     if (hooks.length === 0) return;
@@ -53,6 +55,6 @@ function withHonestHooks(transaction: Transaction): Transaction {
     if (transaction.parent) transaction.parent.afterCommit(runHooks);
     else if (joinedIn) announceLater(joinedIn, 'committed', (fate) => fate === 'committed' && runHooks());
     else await runHooks();
-  };
+  });
   return transaction;
 }

@@ -1,4 +1,5 @@
 import type { QueryRunner } from 'typeorm';
+import { setMethod } from 'txbound/adapter';
 import { announceLater, type Fate } from '../late-hooks.js';
 import type { Connection } from '../mysql2/connection.js';
 
@@ -26,7 +27,7 @@ export function holdBackCommitEvents(runner: Runner): void {
     for (let left = times; left > 0; left--) await broadcast(EVENTS[fate]);
   };
 
-  broadcaster.broadcast = (event, ...args) => {
+  setMethod(broadcaster, 'broadcast', (event, ...args) => {
     if (event !== EVENTS.committed && event !== EVENTS['rolled back']) return broadcast(event, ...args);
     const fate = event === EVENTS.committed ? 'committed' : 'rolled back';
     const depth = Math.max(0, runner.transactionDepth);
@@ -40,7 +41,7 @@ export function holdBackCommitEvents(runner: Runner): void {
       const work = (): Promise<void> => revived(runner, data, () => announce(actual, times));
       return (lastLate = lastLate.then(work, work));
     });
-  };
+  });
 }
 
 /** Subscribers know a transaction by its runner, read its `data` and query through it, though it is released by now. */

@@ -1,5 +1,6 @@
 import type { AsyncResource } from 'node:async_hooks';
 import { ServerResponse, STATUS_CODES, type OutgoingHttpHeaders } from 'node:http';
+import { setMethod } from '../../decorate.js';
 
 /** Every way in which a response can start. */
 export const OUTPUT_METHODS = ['writeHead', 'flushHeaders', 'write', 'end'] as const;
@@ -48,19 +49,16 @@ export class HeldResponse {
     const output = res as unknown as Output;
     const { writeHead, flushHeaders, write, end } = output;
     this.#send = { writeHead, flushHeaders, write, end };
-    output.writeHead = (...args) => this.#output('writeHead', args);
-    output.flushHeaders = (...args) => this.#output('flushHeaders', args);
-    output.write = (...args) => this.#output('write', args);
-    output.end = (...args) => this.#output('end', args);
+    for (const method of OUTPUT_METHODS) setMethod(output, method, (...args) => this.#output(method, args));
 
     res.on('pipe', this.expectStream);
     const { destroy } = res;
-    res.destroy = (error) => {
+    setMethod(res, 'destroy', (error) => {
       const unsent = this.#state === 'holding' || (this.#state === 'watching' && !res.headersSent);
       if (!error || !unsent) return destroy.call(res, error);
       listener.fail(error);
       return res;
-    };
+    });
   }
 
   readonly expectStream = (): void => {

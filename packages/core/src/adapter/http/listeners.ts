@@ -1,5 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { EventEmitter } from 'node:events';
+import { setMethod } from '../../decorate.js';
 import { currentContext, type Transaction } from '../context.js';
 
 type Listener = ((...args: unknown[]) => unknown) & { readonly listener?: Listener };
@@ -25,7 +26,7 @@ function emitInContexts(emitter: EventEmitter, transaction: Transaction): Map<un
   const contexts = new Map<unknown, AsyncResource>();
   const contextOf = (listener: Listener): AsyncResource | undefined => contexts.get(listener.listener ?? listener);
   const { emit } = emitter;
-  emitter.emit = (event: string | symbol, ...args: unknown[]): boolean => {
+  setMethod(emitter, 'emit', (event: string | symbol, ...args: unknown[]): boolean => {
     const listeners = emitter.rawListeners(event) as Listener[];
     const isOver = AFTERMATH.includes(event) && !transaction.running;
     if (isOver || !listeners.some(contextOf)) return emit.call(emitter, event, ...args);
@@ -35,6 +36,6 @@ function emitInContexts(emitter: EventEmitter, transaction: Transaction): Map<un
       else listener.apply(emitter, args);
     }
     return true;
-  };
+  });
   return contexts;
 }
