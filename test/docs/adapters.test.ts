@@ -16,7 +16,7 @@ test('the web adapter commits before it answers, rolls back on an error, and sho
       for (const id of url.slice(1).split(',')) await db.query(INSERT, [id]);
       return db.snapshot().holders.map(({ route, requestId }) => [route, requestId]);
     };
-    const server = (await import('node:http')).createServer(transactional('GET /:ids', handler));
+    const server = (await import('node:http')).createServer(transactional('/:ids', handler));
     await new Promise((listening) => server.listen(0, '127.0.0.1', listening));
     const answers = [];
     for (const path of ['/1,2', '/3,1']) {

@@ -35,12 +35,13 @@ export function txbound(): MiddlewareHandler {
  * Runs a handler in one transaction, and returns its response once that has committed. It rolls back on a throw, on a
  * status that `commitOn` refuses, and when the client leaves. What the handler's `next()` runs is inside it too.
  */
-// eslint-disable-next-line @typescript-eslint/no-explicit-any -- Hono's own defaults
 export function transactional<
+  /* eslint-disable @typescript-eslint/no-explicit-any -- Hono's own defaults */
   E extends Env = any,
   P extends string = any,
   I extends Input = Input,
   R extends HandlerResponse<any> = any,
+  /* eslint-enable @typescript-eslint/no-explicit-any */
 >(
   handler: Handler<E, P, I, R>,
   options?: TransactionalOptions,
