@@ -158,6 +158,20 @@ describe.each(VERSIONS)('%s', (_, express) => {
     expect(await t.ids()).toEqual([9]);
   });
 
+  test('a whole response from an async listener waits for the rest of that listener', async () => {
+    const db = t.open();
+    const handler = (req, res) =>
+      void req.resume().on('end', async () => {
+        await insert(db, 1);
+        res.json('saved');
+        await sleep(30);
+        await insert(db, req.query.id);
+      });
+    const server = await serveOne(handler);
+    expect([(await server.fetch('/?id=1')).status, await t.ids()]).toEqual([500, []]);
+    expect([(await server.fetch('/?id=2')).status, await t.ids()]).toEqual([200, [1, 2]]);
+  });
+
   test('a listener that fires after the rollback cannot write, and one that was removed does not fire', async () => {
     const db = t.open();
     const [late, removed] = [gate(), vi.fn()];

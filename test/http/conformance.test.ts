@@ -190,6 +190,20 @@ describe.each(WRAPPING)('transactional on %s', (_, serve) => {
     await eventually(() => body.destroyed).toBe(true);
   });
 
+  test("a stream's work before its first chunk is part of the transaction, and its failure then rolls back", async () => {
+    const db = t.open();
+    async function* chunks(id) {
+      await sleep(20);
+      await insert(db, id);
+      yield Buffer.from('sent');
+    }
+    const { post } = await start(serve, db, ({ id }) =>
+      insert(db, 1).then(() => ({ status: 201, body: Readable.from(chunks(id)) })),
+    );
+    expect([(await post()).status, await t.ids()]).toEqual([500, []]);
+    expect([await (await post('/shops/a/items/2')).text(), await t.ids()]).toEqual(['sent', [1, 2]]);
+  });
+
   test('commitOn chooses the statuses that commit', async () => {
     const db = t.open();
     const work = ({ id }) => insert(db, id).then(() => ({ status: Number(id), body: {} }));

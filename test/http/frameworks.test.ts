@@ -1,5 +1,8 @@
+import { once } from 'node:events';
+import http2 from 'node:http2';
 import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { streamText } from 'hono/streaming';
 import { currentTransaction } from 'txbound';
 import * as fastifyAdapter from 'txbound/fastify';
 import * as koaAdapter from 'txbound/koa';
@@ -81,11 +84,37 @@ describe.each(FASTIFIES)('%s', (_, fastify) => {
   test('a lazy body cannot write after the commit', async () => {
     const db = t.open();
     async function* body() {
-      await sleep(20);
+      yield 'then ';
+      await sleep(200);
       yield String((await failure(insert(db, 2))).code);
     }
     const get = await serve(() => insert(db, 1).then(() => Readable.from(body())));
-    expect([await (await get()).text(), await t.ids()]).toEqual(['TX_CLOSED', [1]]);
+    expect([await (await get()).text(), await t.ids()]).toEqual(['then TX_CLOSED', [1]]);
+  });
+
+  test('a handler that has sent sees that it has', async () => {
+    const db = t.open();
+    const get = await serve(async (_request, reply) => {
+      reply.redirect('/login');
+      if (!reply.sent) await insert(db, 1);
+    });
+    expect([(await get()).status, await t.ids()]).toEqual([302, []]);
+  });
+
+  test.each([
+    ['thrown', (reply) => Promise.reject((reply.code(401).header('www-authenticate', 'Basic'), new Error('who?')))],
+    ['sent', (reply) => reply.code(401).header('www-authenticate', 'Basic').send(new Error('who?'))],
+  ])("an error of the handler's own keeps its status and headers when it is %s", async (_, refuse) => {
+    const db = t.open();
+    const { status, headers } = await (await serve((_request, reply) => insert(db, 1).then(() => refuse(reply))))();
+    expect([status, headers.get('www-authenticate'), await t.ids()]).toEqual([401, 'Basic', []]);
+  });
+
+  test("a status that a plain handler had set does not let MySQL's message out", async () => {
+    const db = t.open();
+    const plain = (_request, reply) => (reply.code(404), db.query('SELECT secret FROM items'));
+    const { app } = await serve(never, (app) => app.get('/plain', plain));
+    expect((await app.inject('/plain')).json()).toMatchObject({ statusCode: 500, code: 'DATABASE_ERROR' });
   });
 
   test('inject works, and a handler has its instance for this', async () => {
@@ -133,6 +162,30 @@ describe.each(HONOS)('%s', (_, Hono, { transactional, txbound }) => {
       ]);
     },
   );
+
+  test('a streaming helper commits at its first write', async () => {
+    quietly();
+    const db = await failingOnce();
+    const events = (c) =>
+      streamText(c, (stream) =>
+        sleep(20)
+          .then(() => insert(db, 1))
+          .then(() => stream.write('sent')),
+      );
+    const app = new Hono().use(txbound()).get('/', transactional(events));
+    await expectAllOrNothing(() => app.request('/'), 200, 'sent');
+  });
+
+  test('a handler that leaves the answer to earlier middleware commits', async () => {
+    const db = t.open();
+    const app = new Hono()
+      .use((c, next) => next().then(() => c.text('saved')))
+      .get(
+        '/',
+        transactional(() => insert(db, 1).then(() => {})),
+      );
+    expect([await (await app.request('/')).text(), await t.ids()]).toEqual(['saved', [1]]);
+  });
 
   test("the request's signal rolls it back", async () => {
     quietly();
@@ -191,6 +244,40 @@ describe.each(KOAS)('%s', (_, Koa) => {
       200,
       'sent',
     );
+  });
+
+  test('a handler that leaves the answer to earlier middleware commits', async () => {
+    const db = await failingOnce();
+    const envelope = (ctx, next) => next().then(() => (ctx.body = 'saved'));
+    await expectAllOrNothing(
+      await serve(
+        envelope,
+        transactional(() => insert(db, 1)),
+      ),
+      200,
+      'saved',
+    );
+  });
+
+  test.each([
+    ['a body', (ctx) => (ctx.body = 'sent')],
+    ['the raw response', (ctx) => Object.assign(ctx, { respond: false }).res.end('sent')],
+  ])('over HTTP/2, %s follows the commit', async (_, answer) => {
+    const db = await failingOnce();
+    const app = Object.assign(new Koa(), { silent: true }).use(txbound());
+    app
+      .use((ctx, next) => next((ctx.status = 200)))
+      .use(transactional((ctx) => insert(db, 1).then(() => void answer(ctx))));
+    const server = http2.createServer(app.callback()).listen(0, '127.0.0.1');
+    await once(server, 'listening');
+    const client = http2.connect(`http://127.0.0.1:${server.address().port}`);
+    onTestFinished(() => client.close(() => server.close()));
+    const get = async () => {
+      const stream = client.request();
+      const [headers] = await once(stream, 'response');
+      return new Response(Buffer.concat(await stream.toArray()), { status: headers[':status'] });
+    };
+    await expectAllOrNothing(get, 200, 'sent');
   });
 
   test('middleware that swallows a failed commit does not send the success', async () => {

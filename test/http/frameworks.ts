@@ -85,7 +85,7 @@ const onHono =
     const handler = async (c) => {
       const header = (...pair) => c.header(...pair, { append: true });
       const { status, body } = await app.work({ id: c.req.param('id'), req: c.env.incoming, header });
-      return body instanceof Readable ? c.body(Readable.toWeb(body), status) : c.json(body, status);
+      return body instanceof Readable ? c.newResponse(Readable.toWeb(body), status) : c.json(body, status);
     };
     const server = new Hono()
       .use(txbound(), (c, next) => (c.header('set-cookie', 'before=1'), next()))

@@ -1,9 +1,17 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Context, Env, Handler, Input, MiddlewareHandler } from 'hono';
-import type { HandlerResponse } from 'hono/types';
+import type { Context, Handler, MiddlewareHandler } from 'hono';
 import { routePath } from 'hono/route';
 import type { Database } from 'txbound';
-import { Endpoint, errorAnswer, livePage, text, visits, type TransactionalOptions } from 'txbound/adapter';
+import {
+  Endpoint,
+  errorAnswer,
+  livePage,
+  setMethod,
+  text,
+  visits,
+  type Exchange,
+  type TransactionalOptions,
+} from 'txbound/adapter';
 
 export type { TransactionalOptions };
 
@@ -26,26 +34,24 @@ export function txbound(): MiddlewareHandler {
   return async function txbound(c, next) {
     await visitOf(c).run(next);
     const answer = c.error && c.res.status === 500 && errorAnswer(c.error);
-    if (!answer || (await c.res.clone().text()) !== 'Internal Server Error') return;
+    if (!answer || !(await isDefaultAnswer(c.res))) return;
+    // Hono carries the old headers over.
     c.res = Response.json(answer.body, answer);
+    for (const name of ['content-encoding', 'content-length']) c.res.headers.delete(name);
   };
+}
+
+async function isDefaultAnswer(response: Response): Promise<boolean> {
+  if (!response.headers.get('content-type')?.startsWith('text/plain')) return false;
+  return response.headers.has('content-encoding') || (await response.clone().text()) === 'Internal Server Error';
 }
 
 /**
  * Runs a handler in one transaction, and returns its response once that has committed. It rolls back on a throw, on a
  * status that `commitOn` refuses, and when the client leaves. What the handler's `next()` runs is inside it too.
  */
-export function transactional<
-  /* eslint-disable @typescript-eslint/no-explicit-any -- Hono's own defaults */
-  E extends Env = any,
-  P extends string = any,
-  I extends Input = Input,
-  R extends HandlerResponse<any> = any,
-  /* eslint-enable @typescript-eslint/no-explicit-any */
->(
-  handler: Handler<E, P, I, R>,
-  options?: TransactionalOptions,
-): Handler<E, P, I, Promise<Awaited<R>> & HandlerResponse<unknown>>;
+// eslint-disable-next-line @typescript-eslint/no-explicit-any -- only `any` lets the route's own types through
+export function transactional<H extends (c: any, next: any) => unknown>(handler: H, options?: TransactionalOptions): H;
 export function transactional(handler: Handler, options?: TransactionalOptions): Handler {
   const endpoint = new Endpoint(handler, options, transactional);
   return function transactional(c, next) {
@@ -56,18 +62,22 @@ export function transactional(handler: Handler, options?: TransactionalOptions):
     return new Promise((resolve, reject) =>
       endpoint.serve(visit, {
         async call(exchange) {
+          tieStreams(c, exchange);
           const returned = (await handler(c, next)) as Response | undefined;
           const body = c.finalized ? c.res : returned;
           // Hono catches what `next()` throws, and leaves it in `c.error`.
           exchange.answer({
-            status: body?.status ?? 404,
+            status: body?.status,
             body,
             failed: c.error !== undefined,
             send: () => resolve(returned),
           });
         },
         fail(error, late) {
-          if (late) return resolve(void text.printFailure('A handler failed after its response had started.', error));
+          if (late) {
+            text.printFailure('A handler failed after its response had started.', error);
+            return resolve(undefined);
+          }
           // The first assignment keeps Hono from carrying the handler's headers over.
           c.res = undefined;
           c.res = new Response(null, { status: 500, headers });
@@ -77,6 +87,15 @@ export function transactional(handler: Handler, options?: TransactionalOptions):
       }),
     );
   };
+}
+
+/** Hono's streaming helpers all answer through this method. Asking a response for its body would slow every request. */
+function tieStreams(c: Context, exchange: Exchange): void {
+  const { newResponse } = c;
+  setMethod(c, 'newResponse', (body: unknown, ...rest: unknown[]): Response => {
+    const tied = body instanceof ReadableStream ? exchange.tie(body) : body;
+    return Reflect.apply(newResponse, c, [tied, ...rest]) as Response;
+  });
 }
 
 /** A handler for the live page and the snapshot. It checks no credentials. */

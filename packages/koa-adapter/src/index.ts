@@ -1,4 +1,4 @@
-import type { DefaultContext, DefaultState, Middleware, ParameterizedContext } from 'koa';
+import type { Middleware, ParameterizedContext } from 'koa';
 import type { Database } from 'txbound';
 import { Endpoint, errorAnswer, livePage, visits, type TransactionalOptions } from 'txbound/adapter';
 
@@ -23,6 +23,7 @@ export function txbound(): Middleware {
         if (!answer) throw error;
         if (answer.worthLogging) ctx.app.emit('error', error, ctx);
         if (ctx.headerSent) return void (ctx.res.writableEnded || ctx.res.destroy());
+        for (const name of ['content-encoding', 'content-disposition']) ctx.remove(name);
         ctx.set(answer.headers);
         Object.assign(ctx, { respond: true, status: answer.status, type: 'json', body: answer.body });
       });
@@ -33,10 +34,8 @@ export function txbound(): Middleware {
  * Runs a handler in one transaction, and lets Koa answer only once that has committed. It rolls back on a throw, on a
  * status that `commitOn` refuses, and when the client leaves. What the handler's `next()` runs is inside it too.
  */
-export function transactional<State = DefaultState, Context = DefaultContext, Body = unknown>(
-  handler: Middleware<State, Context, Body>,
-  options?: TransactionalOptions,
-): Middleware<State, Context, Body>;
+// eslint-disable-next-line @typescript-eslint/no-explicit-any -- only `any` lets the router's own types through
+export function transactional<H extends Middleware<any, any>>(handler: H, options?: TransactionalOptions): H;
 export function transactional(handler: Middleware, options?: TransactionalOptions): Middleware {
   const endpoint = new Endpoint(handler, options, transactional);
   return function transactional(ctx, next) {
@@ -48,10 +47,13 @@ export function transactional(handler: Middleware, options?: TransactionalOption
         async call(exchange) {
           await handler(ctx, next);
           if (ctx.respond === false && !ctx.headerSent) ctx.res.once('close', send);
-          else exchange.answer({ status: ctx.status, body: ctx.body, send });
+          else exchange.answer({ status: statusOf(ctx), body: ctx.body, send });
         },
         fail(error, late) {
-          if (late) return send(void ctx.app.emit('error', error, ctx));
+          if (late) {
+            ctx.app.emit('error', error, ctx);
+            return send();
+          }
           // Middleware that only logs the error must not send the handler's body.
           Object.assign(ctx, { respond: true, body: undefined, status: 500 });
           reject(error);
@@ -59,6 +61,12 @@ export function transactional(handler: Middleware, options?: TransactionalOption
       }),
     );
   };
+}
+
+/** Koa starts with 404. A handler that has set no status leaves the answer to earlier middleware. */
+function statusOf({ response }: ParameterizedContext): number | undefined {
+  const isSet = response.status !== 404 || (response as { _explicitStatus?: boolean })._explicitStatus;
+  return isSet ? response.status : undefined;
 }
 
 /** A handler for the live page and the snapshot. It checks no credentials. */

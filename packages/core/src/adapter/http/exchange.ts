@@ -1,10 +1,12 @@
 import { AsyncResource } from 'node:async_hooks';
 import { Readable } from 'node:stream';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { DEFAULT_MAX_AGE_MS } from '../../config.js';
 import { hasCode, TxboundError } from '../../errors.js';
 import { afterCommit } from '../../transaction/current.js';
 import { lazyObjection } from '../../transaction/lazy-result.js';
 import { currentContext, type Context, type Scope, type Transaction } from '../context.js';
+import { discard, firstChunkOf, isStream, readIn } from './bodies.js';
 import { HeldResponse } from './held-response.js';
 import { muteLateOutput } from './late-output.js';
 import type { Visit } from './visit.js';
@@ -26,7 +28,7 @@ export interface Handling {
 /** An answer that the framework will send, unlike one that the handler writes to Node's response. */
 export interface Answer {
   /** Undefined if the handler leaves the answer to the next one. */
-  readonly status?: number;
+  readonly status?: number | undefined;
   readonly body?: unknown;
   /** Whether it answers an error, and so rolls back whatever its status. */
   readonly failed?: boolean;
@@ -57,7 +59,8 @@ export class Exchange {
   #transaction!: Transaction;
   #commit!: () => void;
   #rollBack!: (error: unknown) => void;
-  #handlerSettled = false;
+  /** How many parts of the handler are still at work: itself, its listeners, and a body that has yet to start. */
+  #unsettled = 0;
   #handlerError: unknown;
   #answer: Answer | undefined;
   #answerSent = false;
@@ -93,8 +96,36 @@ export class Exchange {
     this.#answer = answer;
     // A lazy body would otherwise run its statements after the commit, outside any transaction.
     const objection = lazyObjection(answer.body, this.#transaction.info.name, this.#inside.frame, 0);
-    if (objection) this.fail(objection);
-    else this.heardOutput();
+    if (objection) return this.fail(objection);
+    const { body } = answer;
+    if (body instanceof Readable) {
+      body.on('error', (error) => this.#answerSent || this.fail(error));
+      if (!this.rules.readOnly) this.waitFor(() => firstChunkOf(body));
+    }
+    this.heardOutput();
+  }
+
+  /** Returns a stand-in for a web stream that will be the body. The commit waits for its first chunk. */
+  tie(body: ReadableStream): ReadableStream {
+    const { stream, first } = readIn(this.#inside, body);
+    if (!this.rules.readOnly) this.waitFor(() => first);
+    return stream;
+  }
+
+  /** Runs a part of the handler. A whole response is held until every part has settled. */
+  waitFor(part: () => unknown): void {
+    const settled = (): void => {
+      this.#unsettled--;
+      this.#advance();
+    };
+    // Frameworks take a falsy error for success.
+    const failed = (error: unknown): void => this.fail(error || new Error('The handler rejected without an error.'));
+    this.#unsettled++;
+    try {
+      Promise.resolve(part()).then(settled, failed);
+    } catch (error) {
+      failed(error);
+    }
   }
 
   /** The response is a stream, so its first write commits even if that is also its end. */
@@ -113,18 +144,29 @@ export class Exchange {
   /** @internal */
   heardOutput(): void {
     const context = currentContext(true);
-    const reportsSuccess = (this.#status ?? 400) < 400 && !this.rules.readOnly;
+    const status = this.#status;
+    const reportsSuccess = status !== undefined && status < 400 && !this.rules.readOnly;
     if (!this.#answeredIn && reportsSuccess && context.transactions.includes(this.#transaction)) {
       this.#answeredIn = context.scope;
       // Like a hook, the response reports work. With one registered, a query builder's rollback cannot undo that unseen.
       this.#inside.run(() => afterCommit(() => undefined));
     }
-    // A callback-style handler has no end to wait for, so it gets the rest of this turn in which to fail.
-    this.#advance(setImmediate);
+    // A callback that has answered has no end to wait for, so it gets the rest of this turn in which to fail.
+    if (this.#unsettled === 0 && this.#phase === 'open') this.waitFor(nextTurn);
+    this.#advance();
+  }
+
+  /** @internal */
+  get wasAnswered(): boolean {
+    return this.#response?.finished === true;
   }
 
   get #status(): number | undefined {
     return this.#response?.status ?? this.#answer?.status;
+  }
+
+  get #readsRows(): boolean {
+    return this.#transaction.lease?.lastStream?.readable === true;
   }
 
   async #work(): Promise<void> {
@@ -134,23 +176,12 @@ export class Exchange {
     await new Promise<void>((resolve, reject) => {
       this.#commit = resolve;
       this.#rollBack = reject;
-      visit.adopt(transaction, () => this.#response?.finished === true);
-      if (transaction.running) void this.#callHandler();
+      visit.adopt(transaction, this);
+      if (transaction.running) this.waitFor(() => this.handling.call(this));
     });
     // An error in the same tick as the response is still in time.
     const objection = this.#handlerError ?? this.#falseAnswer();
     if (objection) throw objection;
-  }
-
-  async #callHandler(): Promise<void> {
-    try {
-      await this.handling.call(this);
-    } catch (error) {
-      // Frameworks take a falsy error for success.
-      return this.fail(error || new Error('The handler rejected without an error.'));
-    }
-    this.#handlerSettled = true;
-    this.#advance((commit) => commit());
   }
 
   #falseAnswer(): TxboundError | undefined {
@@ -161,7 +192,7 @@ export class Exchange {
   }
 
   /** Ends the transaction, if the handler has got far enough. */
-  #advance(schedule: (commit: () => void) => unknown): void {
+  #advance(): void {
     const { readOnly, commitOn } = this.rules;
     const [response, status] = [this.#response, this.#status];
     const streams = response?.streaming && !readOnly;
@@ -174,23 +205,22 @@ export class Exchange {
       return this.#abort(error);
     }
 
-    const readsRows = this.#transaction.lease?.lastStream?.readable === true;
-    if (streams) this.#commitNow(readsRows);
+    if (streams) return this.#commitNow();
     // A handler with no statement has no age limit yet, and may be waiting for its own response.
-    else if (!this.#handlerSettled) this.#transaction.boundAge(DEFAULT_MAX_AGE_MS);
-    else if (readsRows && this.#answer?.body && !response?.ended) {
-      if (readOnly && response) this.#outside.runInAsyncScope(() => this.#sendAnswer());
-      else this.#commitNow(readsRows);
-    } else {
-      this.#phase = 'ending';
-      schedule(this.#commit);
+    if (this.#unsettled > 0) return this.#transaction.boundAge(DEFAULT_MAX_AGE_MS);
+    if (isStream(this.#answer?.body) && !response?.ended) {
+      // The framework reads the body as it sends it, and the end of the response brings this here again.
+      if (readOnly && response) return this.#outside.runInAsyncScope(() => this.#sendAnswer());
+      if (this.#readsRows) return this.#commitNow();
     }
+    this.#phase = 'ending';
+    this.#commit();
   }
 
   /** For a stream, whose handler cannot go on until its output does. */
-  #commitNow(readsRows: boolean): void {
+  #commitNow(): void {
     const transaction = this.#transaction;
-    if (readsRows) {
+    if (this.#readsRows) {
       const message =
         `${transaction} must commit before the first byte of its response, and db.stream() was still being read. ` +
         'Only a handler with { readOnly: true } may pipe rows to the response.';
@@ -216,8 +246,10 @@ export class Exchange {
   #release(committed: boolean): void {
     this.#phase = 'released';
     let error = this.#handlerError;
+    // The handler failed while the COMMIT was on its way, so its success is no longer the whole truth.
+    const failedTooLate = error && committed;
     try {
-      if (!error || !committed) this.#response?.release();
+      if (!failedTooLate) this.#response?.release();
       else if (!this.rules.readOnly) this.visit.http.res?.destroy();
     } catch (thrown) {
       error ??= thrown;
@@ -236,25 +268,19 @@ export class Exchange {
   #fail(thrown: unknown): void {
     const { res } = this.visit.http;
     const ended = this.#response?.ended === true;
-    const waitedForItself = ended && !this.#handlerSettled && !this.rules.readOnly && hasCode(thrown, 'TX_TIMEOUT');
+    const waitedForItself = ended && this.#unsettled > 0 && !this.rules.readOnly && hasCode(thrown, 'TX_TIMEOUT');
     const error = waitedForItself ? new TxboundError('TX_TIMEOUT', `${thrown.message} ${STILL_HELD}`) : thrown;
     this.#phase = 'failed';
     this.#response?.discard(error);
-    if (!this.#answerSent) discardBody(this.#answer?.body);
+    if (!this.#answerSent) discard(this.#answer?.body);
     if (res?.headersSent && !ended) res.destroy();
     // The same names in a new context, which is what tells the error's output from the handler's.
     this.visit.run(() => {
-      if (res) muteLateOutput(res, this.#request, this.visit, !ended && !this.#answer && error !== this.#handlerError);
+      const mayStillAnswer = !ended && !this.#answer && error !== this.#handlerError;
+      if (res) muteLateOutput(res, this.#request, this.visit, mayStillAnswer);
       this.handling.fail(error, this.#answerSent || res?.headersSent === true);
     });
   }
-}
-
-/** Frees whatever feeds a stream that nobody will read. */
-function discardBody(body: unknown): void {
-  const stream = body instanceof Response ? body.body : body;
-  if (stream instanceof Readable) stream.on('error', () => undefined).destroy();
-  else if (stream instanceof ReadableStream) stream.cancel().catch(() => undefined);
 }
 
 const STILL_HELD =

@@ -10,7 +10,7 @@ const NOT_SENT = 'The response was not sent, because its transaction failed.';
 type OutputMethod = (typeof OUTPUT_METHODS)[number];
 type Output = Record<OutputMethod, (...args: unknown[]) => unknown>;
 
-/** Node's `headersSent`, and its refusal to change a header after that, both come from `_header`. */
+/** In HTTP/1, Node's `headersSent`, and its refusal to change a header after that, both come from `_header`. */
 type Response = ServerResponse & { _header?: string | null };
 
 interface Listener {
@@ -44,7 +44,7 @@ export class HeldResponse {
     this.#context = context;
     this.#listener = listener;
     this.#state = hold ? 'holding' : 'watching';
-    this.#before = { status: res.statusCode, message: res.statusMessage, headers: copyHeaders(res) };
+    this.#before = { status: res.statusCode, message: messageOf(res), headers: copyHeaders(res) };
 
     const output = res as unknown as Output;
     const { writeHead, flushHeaders, write, end } = output;
@@ -74,7 +74,7 @@ export class HeldResponse {
   release(): void {
     const res = this.#res;
     this.#state = 'released';
-    Object.assign(res, this.#sealed);
+    if (this.#sealed) setStatus(res, this.#sealed.statusCode, this.#sealed.statusMessage);
     this.#unseal();
     let willDrain = false;
     for (const { method, args } of this.#held.splice(0)) {
@@ -93,8 +93,7 @@ export class HeldResponse {
     if (res.headersSent) return;
 
     const { status, message, headers } = this.#before;
-    res.statusCode = status;
-    res.statusMessage = message;
+    setStatus(res, status, message);
     for (const name of res.getHeaderNames()) if (!(name in headers)) res.removeHeader(name);
     for (const [name, value] of Object.entries(headers)) if (res.getHeader(name) !== value) res.setHeader(name, value!);
   }
@@ -143,14 +142,16 @@ export class HeldResponse {
 
   #seal(): void {
     const res = this.#res;
-    const { statusCode, statusMessage } = res;
+    const [statusCode, statusMessage] = [res.statusCode, messageOf(res)];
     if (!(statusCode in STATUS_CODES) || statusMessage) rehearse(res, 'writeHead', [statusCode, statusMessage]);
     this.#sealed = { statusCode, statusMessage };
-    res._header = 'held';
+    if (isHttp1(res)) res._header = 'held';
+    else Object.defineProperty(res, 'headersSent', { value: true, configurable: true });
   }
 
   #unseal(): void {
-    if (this.#sealed) this.#res._header = null;
+    if (this.#sealed && isHttp1(this.#res)) this.#res._header = null;
+    else if (this.#sealed) Reflect.deleteProperty(this.#res, 'headersSent');
     if (this.ended) Reflect.deleteProperty(this.#res, 'writableEnded');
     this.#sealed = undefined;
   }
@@ -160,6 +161,20 @@ export class HeldResponse {
 export function dropOutput(res: ServerResponse, method: string, args: unknown[], why = NOT_SENT): unknown {
   failCallback(args, new Error(why));
   return method === 'write' ? false : res;
+}
+
+function isHttp1(res: Response): boolean {
+  return Object.hasOwn(res, '_header');
+}
+
+/** HTTP/2 has no status message, and Node warns of any use of one. */
+function messageOf(res: Response): string {
+  return isHttp1(res) ? res.statusMessage : '';
+}
+
+function setStatus(res: Response, code: number, message: string): void {
+  res.statusCode = code;
+  if (isHttp1(res)) res.statusMessage = message;
 }
 
 function isChunk(value: unknown): boolean {

@@ -28,9 +28,13 @@ export function muteLateOutput(
     get: () => status,
     set(value: number) {
       if (isFrom(handler) || res.headersSent) return;
-      if (!mayStillAnswer || value >= 400 || Visit.current === visit) status = value;
+      if (mayStillAnswer && value < 400 && Visit.current !== visit) return;
+      status = value;
+      // An HTTP/2 response keeps its status behind a setter.
+      Reflect.set(Object.getPrototypeOf(res) as object, 'statusCode', value, res);
     },
   });
+  res.statusCode = status;
 
   let ended = false;
   const isLate = (method: string): boolean => {

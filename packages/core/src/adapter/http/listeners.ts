@@ -5,6 +5,11 @@ import { currentContext, type Transaction } from '../context.js';
 
 type Listener = ((...args: unknown[]) => unknown) & { readonly listener?: Listener };
 
+export interface Waiter {
+  /** Calls a listener, and keeps the transaction open until its promise, if it returns one, has settled. */
+  waitFor(listener: () => unknown): void;
+}
+
 /** These tell that a request is over, so once the transaction is too, their listeners may use the database outside it. */
 const AFTERMATH: readonly unknown[] = ['finish', 'close'];
 
@@ -12,17 +17,21 @@ const AFTERMATH: readonly unknown[] = ['finish', 'close'];
  * Makes the listeners that are put on `emitter` from inside `transaction` run there. Otherwise they would run in the
  * socket's context, where their statements autocommit. Those of other code are left as they are.
  */
-export function bindListeners(emitter: EventEmitter, transaction: Transaction): void {
+export function bindListeners(emitter: EventEmitter, transaction: Transaction, waiter: Waiter | undefined): void {
   let contexts: Map<unknown, AsyncResource> | undefined;
   emitter.on('newListener', (_event: unknown, listener: Listener) => {
     if (currentContext(true).scope?.transaction !== transaction) return;
-    contexts ??= emitInContexts(emitter, transaction);
+    contexts ??= emitInContexts(emitter, transaction, waiter);
     contexts.set(listener, new AsyncResource('txbound.listener'));
   });
 }
 
 /** The listeners are not wrapped, so `off` and `once` still know them. */
-function emitInContexts(emitter: EventEmitter, transaction: Transaction): Map<unknown, AsyncResource> {
+function emitInContexts(
+  emitter: EventEmitter,
+  transaction: Transaction,
+  waiter: Waiter | undefined,
+): Map<unknown, AsyncResource> {
   const contexts = new Map<unknown, AsyncResource>();
   const contextOf = (listener: Listener): AsyncResource | undefined => contexts.get(listener.listener ?? listener);
   const { emit } = emitter;
@@ -32,8 +41,10 @@ function emitInContexts(emitter: EventEmitter, transaction: Transaction): Map<un
     if (isOver || !listeners.some(contextOf)) return emit.call(emitter, event, ...args);
     for (const listener of listeners) {
       const context = contextOf(listener);
-      if (context) context.runInAsyncScope(listener, emitter, ...args);
-      else listener.apply(emitter, args);
+      const call = (): unknown => listener.apply(emitter, args);
+      if (!context) call();
+      else if (waiter && transaction.running) waiter.waitFor(() => context.runInAsyncScope(call));
+      else context.runInAsyncScope(call);
     }
     return true;
   });

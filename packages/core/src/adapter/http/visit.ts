@@ -5,7 +5,7 @@ import { TxboundError } from '../../errors.js';
 import { runRequest, type RequestOptions } from '../../request.js';
 import { onAbort } from '../../waiting.js';
 import type { Transaction } from '../context.js';
-import { bindListeners } from './listeners.js';
+import { bindListeners, type Waiter } from './listeners.js';
 
 /** One request, as its framework knows it. */
 export interface VisitOptions {
@@ -18,6 +18,11 @@ export interface VisitOptions {
   readonly res?: ServerResponse | undefined;
   /** Tells that the client has left, where there is no `res`. */
   readonly signal?: AbortSignal | undefined;
+}
+
+/** What holds a transaction's response back. */
+interface Owner extends Waiter {
+  readonly wasAnswered: boolean;
 }
 
 /** One HTTP request: its names, and whether its client is still there. */
@@ -48,11 +53,11 @@ export class Visit {
    * Makes `transaction` this request's. It rolls back if the client leaves before its commit has begun, and takes in
    * the listeners that its code puts on `req` and `res`.
    */
-  adopt(transaction: Transaction, wasAnswered = (): boolean => this.http.res?.writableEnded === true): void {
+  adopt(transaction: Transaction, owner?: Owner): void {
     const { req, res, signal } = this.http;
     this.transaction = transaction;
     const left = (): void => {
-      if (!transaction.running || wasAnswered()) return;
+      if (!transaction.running || (owner ? owner.wasAnswered : res?.writableEnded)) return;
       const message = `${transaction} was rolled back, because its client had left. Nothing was committed.`;
       // A pipeline destroys the response with its source's error.
       transaction.interrupt(res?.errored ?? new TxboundError('TX_ABORTED', message));
@@ -63,8 +68,8 @@ export class Visit {
       res.on('close', left);
       transaction.root.onEnd(() => res.off('close', left));
     }
-    if (req) bindListeners(req, transaction);
-    if (res) bindListeners(res, transaction);
+    if (req) bindListeners(req, transaction, owner);
+    if (res) bindListeners(res, transaction, owner);
   }
 }
 
