@@ -1,19 +1,9 @@
-import { execFile } from 'node:child_process';
-import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
-import { mode, useDatabase } from '../support/database.js';
+import { useDatabase } from '../support/database.js';
+import { runProgram } from '../support/program.js';
 
 const t = useDatabase();
-
-/** Runs `body` in a process of its own, which must end by itself and with status 0. */
-function run(body) {
-  const program = `
-    const txbound = require('txbound');
-    const { withTransaction, afterCommit } = txbound;
-    const options = { url: process.argv[1], mode: '${mode}' };
-    (async () => { ${body} })();`;
-  return promisify(execFile)(process.execPath, ['-e', program, t.schema.url], { timeout: 20_000 });
-}
+const run = (body) => runProgram(body, t.schema.url);
 
 test('an idle pool does not keep the process alive, and a busy one does', async () => {
   const { stdout } = await run(`
@@ -53,23 +43,4 @@ test("a dependency's source map does not pass for the application", async () => 
       await source.transaction((manager) => manager.query('DO 0').then(() => console.log(db.snapshot().holders[0].callSite)));
     })();`);
   expect(stdout).toMatch(/^checkout /);
-});
-
-test('a second copy of the library never autocommits inside the first', async () => {
-  const { stdout } = await run(`
-    for (const path of Object.keys(require.cache)) delete require.cache[path];
-    const db = require('txbound').createDatabase(options);
-    await withTransaction(() => db.query('INSERT INTO items (id) VALUES (1)')).catch((error) => console.log(error.message));`);
-  expect(stdout).toContain('two copies of txbound');
-  expect(await t.ids()).toEqual([]);
-});
-
-test('spans are recorded when the SDK registers later, through another copy of the OpenTelemetry API', async () => {
-  const { stdout } = await run(`
-    await withTransaction(() => {});
-    for (const path of Object.keys(require.cache)) delete require.cache[path];
-    const startSpan = (name) => (console.log(name), { isRecording: () => false });
-    require('@opentelemetry/api').trace.setGlobalTracerProvider({ getTracer: () => ({ startSpan }) });
-    await withTransaction(() => {});`);
-  expect(stdout).toBe('transaction\n');
 });

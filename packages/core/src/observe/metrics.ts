@@ -1,6 +1,6 @@
-import { createNoopMeter, metrics } from '@opentelemetry/api';
 import type { Attributes, BatchObservableCallback, Histogram, Meter, MeterProvider } from '@opentelemetry/api';
 import { errorType } from '../errors.js';
+import { sdk } from './sdk.js';
 import type { PoolCounts } from './snapshot.js';
 
 const SECONDS = [0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1, 5, 10, 30, 60];
@@ -34,15 +34,14 @@ function createInstruments(meter: Meter) {
 
 type Instruments = ReturnType<typeof createInstruments>;
 
-let current: { provider: MeterProvider; instruments: Instruments | undefined } | undefined;
+let current: { provider: MeterProvider; instruments: Instruments } | undefined;
 
-/** Undefined while there is no SDK. The API has no proxy for meters, so one that starts later must be looked for. */
+/** Undefined while there is no SDK. One may start, or be replaced, at any time. */
 function instruments(): Instruments | undefined {
-  const provider = metrics.getMeterProvider();
-  if (current?.provider !== provider) {
-    const meter = provider.getMeter('txbound');
-    current = { provider, instruments: meter === createNoopMeter() ? undefined : createInstruments(meter) };
-  }
+  const provider = sdk()?.metrics;
+  if (!provider) return undefined;
+  if (current?.provider !== provider)
+    current = { provider, instruments: createInstruments(provider.getMeter('txbound')) };
   return current.instruments;
 }
 

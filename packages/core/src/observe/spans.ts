@@ -1,7 +1,8 @@
-import { context, createContextKey, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
+import { createContextKey, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import type { Attributes, Context, Span as OtelSpan, Tracer, TracerProvider } from '@opentelemetry/api';
 import { withoutContext, type Request } from '../context/frame.js';
 import { errorType } from '../errors.js';
+import { activeContext, sdk } from './sdk.js';
 
 export type { Attributes };
 
@@ -9,9 +10,10 @@ const SUPPRESS_TRACING = createContextKey('OpenTelemetry SDK Context Key SUPPRES
 
 let current: { provider: TracerProvider; tracer: Tracer } | undefined;
 
-/** A tracer that was taken at import would miss an SDK that registers through another copy of the API. */
-function currentTracer(): Tracer {
-  const provider = trace.getTracerProvider();
+/** Undefined while there is no SDK. One may start, or be replaced, at any time. */
+function currentTracer(): Tracer | undefined {
+  const provider = sdk()?.trace;
+  if (!provider) return undefined;
   if (current?.provider !== provider) current = { provider, tracer: provider.getTracer('txbound') };
   return current.tracer;
 }
@@ -37,12 +39,12 @@ export class Span {
 
   /** A child of the caller's active span. */
   static start(name: string, kind: 'client' | 'internal'): Span | undefined {
-    return Span.#under(context.active(), name, kind);
+    return Span.#under(activeContext(), name, kind);
   }
 
   static #under(parent: Context, name: string, kind: 'client' | 'internal'): Span | undefined {
-    const span = currentTracer().startSpan(name, kind === 'client' ? CLIENT : undefined, parent);
-    return span.isRecording() ? new Span(span, parent) : undefined;
+    const span = currentTracer()?.startSpan(name, kind === 'client' ? CLIENT : undefined, parent);
+    return span?.isRecording() ? new Span(span, parent) : undefined;
   }
 
   get traceId(): string {
@@ -55,7 +57,8 @@ export class Span {
 
   /** Makes this the parent of the spans that `fn` starts. */
   activate<T>(fn: () => T): T {
-    return context.with(this.#context, fn);
+    const manager = sdk()?.context;
+    return manager ? manager.with(this.#context, fn) : fn();
   }
 
   rename(name: string): this {
@@ -98,5 +101,5 @@ export function ownerAttributes(name: string, id: string, request: Request | und
 
 /** OpenTelemetry's exporters mark the context in which they send. */
 export function isExportingTelemetry(): boolean {
-  return context.active().getValue(SUPPRESS_TRACING) === true;
+  return activeContext().getValue(SUPPRESS_TRACING) === true;
 }
