@@ -43,7 +43,7 @@ export interface Frame {
   readonly source: FrameSource | undefined;
   /** A hook or a retry may use a database that is closing, since `close()` waits for it. */
   readonly awaited: boolean;
-  /** Tells this copy of the library from another in the same process. */
+  /** Tells this version of the library from another in the same process. */
   readonly copy: symbol;
 }
 
@@ -61,7 +61,7 @@ export function backgroundFrame({ request }: Frame, source: FrameSource | undefi
 
 const EMPTY = freshFrame();
 
-// Every copy shares the storage, so that none can miss another's transaction and autocommit inside it.
+// Every version shares the storage, so that none can miss another's transaction and autocommit inside it.
 const STORAGE = Symbol.for('txbound.context');
 const storage = ((globalThis as { [STORAGE]?: AsyncLocalStorage<Frame> })[STORAGE] ??= new AsyncLocalStorage());
 
@@ -71,12 +71,12 @@ export function currentFrame(): Frame {
   if (!frame.scope && !frame.suspended && !frame.source) return freshFrame(frame.request);
   throw new TxboundError(
     'INVALID_CONFIG',
-    'This process has two copies of txbound, and one was called inside a transaction or pinned connection of the ' +
+    'This process has two versions of txbound, and one was called inside a transaction or pinned connection of the ' +
       'other. Find them with `npm ls txbound` and keep one.',
   );
 }
 
-/** Like `currentFrame`, for listeners that must not throw: another copy's frame is that copy's business. */
+/** Like `currentFrame`, for listeners that must not throw: another version's frame is that version's business. */
 export function ownFrame(): Frame {
   const frame = storage.getStore();
   return frame?.copy === COPY ? frame : EMPTY;
@@ -95,7 +95,15 @@ export function promiseIn<T>(frame: Frame, fn: () => T | PromiseLike<T>): Promis
   }
 }
 
-const origin = new AsyncResource('txbound');
+/** The caller's whole async context, ours and a tracer's, kept so that later work can run in it. */
+export class SavedContext extends AsyncResource {
+  /** It keeps no process alive. Without this answer, Jest's `--detectOpenHandles` reports it. */
+  hasRef(): boolean {
+    return false;
+  }
+}
+
+const origin = new SavedContext('txbound');
 
 /** Runs `fn` in no caller's context, ours or a tracer's. Sockets and timers start here, lest they keep one alive. */
 export function withoutContext<T>(fn: () => T): T {

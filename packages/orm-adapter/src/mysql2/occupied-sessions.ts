@@ -1,8 +1,9 @@
 import type { Context, ReservedSession, Transaction } from 'txbound/adapter';
+import { processWide } from '../process-wide.js';
 import type { Sender } from './sender.js';
 
 /** The library transactions that are open on each session of `withConnection`. */
-const openOn = new WeakMap<ReservedSession, Set<Transaction>>();
+const openOn = processWide('occupied', new WeakMap<ReservedSession, Set<Transaction>>());
 
 export function occupy(session: ReservedSession, transaction: Transaction): void {
   const open = openOn.get(session) ?? new Set<Transaction>();

@@ -1,5 +1,6 @@
 import { TxboundError } from 'txbound';
 import { text, type Context, type Scope, type StandInScope, type Transaction } from 'txbound/adapter';
+import { processWide } from '../process-wide.js';
 import { RolledBack } from './rolled-back.js';
 
 interface Savepoint {
@@ -29,7 +30,7 @@ type Send = (sql: string, context?: Context) => Promise<unknown>;
 const USE_A_CALLBACK =
   "Use the library's transaction method with a callback, or withTransaction() with propagation 'nested'.";
 
-const slotsByTransaction = new WeakMap<Transaction, Slots>();
+const slotsByTransaction = processWide('savepoints', new WeakMap<Transaction, Slots>());
 
 /**
  * The savepoints of one library transaction. One that is driven by hand has no context of its own, and whatever else

@@ -2,6 +2,7 @@ import { Sequelize, type Options } from 'sequelize';
 import type { Database } from 'txbound';
 import { checkPoolOptions, databaseOptions } from '../mysql2/pool-options.js';
 import { Sender } from '../mysql2/sender.js';
+import { processWide } from '../process-wide.js';
 import { govern } from './govern.js';
 
 /** The options of Sequelize's own pool, and those of `createDatabase` that replace them. */
@@ -12,7 +13,7 @@ const ADOPT = Symbol.for('txbound.driver');
 
 type Adopting = Sequelize & { options: { dialectModule?: { [ADOPT]?(sequelize: Sequelize): void } } };
 
-const adopted = new WeakSet<Sequelize>();
+const adopted = processWide('adopted', new WeakSet<Sequelize>());
 
 /** An instance with other options is not touched. */
 function adopt(sequelize: Sequelize): Sequelize {
