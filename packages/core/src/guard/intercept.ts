@@ -1,8 +1,9 @@
 import { promisify, types } from 'node:util';
 import { copyMetadata, standIn } from '../decorate.js';
+import type { Entry } from '../observe/call-site.js';
 
-/** Stands around a call, and decides whether it goes ahead. */
-export type Interceptor = (proceed: () => unknown) => unknown;
+/** Stands around a call of `entry`, and decides whether it goes ahead. */
+export type Interceptor = (proceed: () => unknown, entry: Entry) => unknown;
 
 type Callable = (...args: unknown[]) => unknown;
 type Class = new (...args: unknown[]) => object;
@@ -42,8 +43,10 @@ export function interceptCalls<T extends object>(root: T, intercept: Interceptor
         if (isPartOfClient(member, key)) return wrap(member);
         return isProtocolMethod(member, key) ? member.bind(target) : member;
       },
-      apply: (_, receiver: object, args) =>
-        guarded(intercept(() => Reflect.apply(target as Callable, originals.get(receiver) ?? receiver, args))),
+      apply: function apply(_, receiver: object, args): unknown {
+        const proceed = (): unknown => Reflect.apply(target as Callable, originals.get(receiver) ?? receiver, args);
+        return guarded(intercept(proceed, apply));
+      },
       construct: (_, args, newTarget) =>
         originals.get(newTarget) === target
           ? wrap(new (target as Class)(...args))

@@ -1,3 +1,4 @@
+import { isPromise } from 'node:util/types';
 import { z } from 'zod';
 import { currentFrame } from '../context/frame.js';
 import { decoratedMethod, type AnyFunction, type DecoratorArguments } from '../decorate.js';
@@ -44,8 +45,8 @@ export function SlowDependency(name: string, options?: SlowDependencyOptions): S
     const decorated = decoratedMethod(...args);
     if (!decorated)
       throw invalid('@SlowDependency', 'it decorates classes and methods; for a field use slowDependency()');
-    return decorated.replaceWith(function (this: unknown, ...parameters: unknown[]): unknown {
-      return guard(() => Reflect.apply(decorated.method, this, parameters));
+    return decorated.replaceWith(function guarded(this: unknown, ...parameters: unknown[]): unknown {
+      return guard(() => Reflect.apply(decorated.method, this, parameters), guarded);
     } as AnyFunction);
   }) as SlowDependencyDecorator;
 }
@@ -53,11 +54,11 @@ export function SlowDependency(name: string, options?: SlowDependencyOptions): S
 function createGuard(given: string, options: SlowDependencyOptions | undefined, caller: string): Interceptor {
   const { name, mode } = parseOptions(schema, { ...options, name: given }, caller);
   const call = `The slow dependency ${quoted(name)}`;
-  return function guard(proceed) {
+  return (proceed, entry) => {
     const frame = currentFrame();
     const callers = callersIn(frame);
     if (callers.length === 0) return proceed();
-    const callSite = new CallSite(guard);
+    const callSite = new CallSite(entry);
     const [transaction] = waitingTransactions(frame);
     // One that was begun by hand may not be waiting for this call, so it can only report it.
     const refuses = transaction && mode === 'throw' && enclosingTransactions(frame).length > 0;
@@ -75,7 +76,7 @@ function createGuard(given: string, options: SlowDependencyOptions | undefined, 
     const result = proceed();
     const close = noteOpenCall(callers, { target: `dependency ${name}`, callSite });
     // Only a plain promise: then() on anything else may start work, or lose the methods that the caller expects.
-    if (result instanceof Promise && result.constructor === Promise && Object.keys(result).length === 0) {
+    if (isPromise(result) && result.constructor.name === 'Promise' && Object.keys(result).length === 0) {
       return result.finally(close);
     }
     close();

@@ -1,12 +1,13 @@
-import { resolve, sep } from 'node:path';
+import { performance } from '../clock.js';
 import { memoize } from '../memoize.js';
-
-const PACKAGES = resolve(__dirname, '../../..') + sep;
-const BUILD_OUTPUT = `${sep}dist${sep}`;
-const A_DEPENDENCY = /[\\/]node_modules[\\/]/;
+import { ownerOf, packagesFolderOf, withOriginalPlace } from './stack-frames.js';
 
 /** The function that the application called. It and the frames beneath it are left out of a call site. */
 export type Entry = (...args: never[]) => unknown;
+
+interface Trace {
+  stack?: unknown;
+}
 
 export function withStackDepth<T>(depth: number, capture: () => T): T {
   const { stackTraceLimit } = Error;
@@ -19,7 +20,7 @@ export function withStackDepth<T>(depth: number, capture: () => T): T {
 
 /** Where the application called the library. Capturing is cheap; the text is made only if someone asks. */
 export class CallSite {
-  #trace: { stack?: unknown } = {};
+  #trace: Trace = {};
   #frames: string[] | undefined;
 
   /** Each frame of `depth` costs about half a microsecond. */
@@ -36,23 +37,41 @@ export class CallSite {
     return this.frames[0] ?? 'an unknown place';
   }
 
-  /** Frames are chosen by their real files, since a dependency's source map can make it look like the application. */
   #format(): string[] {
     const { prepareStackTrace } = Error;
-    Reflect.set(Error, 'prepareStackTrace', (error: Error, sites: NodeJS.CallSite[]): unknown => {
-      const foreign = sites.filter((site) => isForeign(site.getFileName()));
-      const application = foreign.filter((site) => !A_DEPENDENCY.test(String(site.getFileName())));
-      const own = application.length > 0;
-      return own && prepareStackTrace
-        ? prepareStackTrace(error, application)
-        : ['', ...(own ? application : foreign)].join('\n');
+    const packages = (ownPackages ??= findOwnPackages());
+    const stack = formatWith(this.#trace, (error, sites) => {
+      const owners = sites.map((site) => ownerOf(site, packages));
+      const wanted = owners.includes('application') ? 'application' : 'dependency';
+      const chosen = sites.filter((_, index) => owners[index] === wanted);
+      const lines =
+        wanted === 'application' && prepareStackTrace
+          ? String(prepareStackTrace(error, chosen)).split('\n').slice(1)
+          : chosen.map(String);
+      return ['', ...lines.map((line, index) => withOriginalPlace(line, chosen[index]))].join('\n');
     });
-    const stack = String(this.#trace.stack);
-    Reflect.set(Error, 'prepareStackTrace', prepareStackTrace);
     // A raw trace keeps its functions and their receivers alive.
     this.#trace = {};
     return stack.split('\n').slice(1).map(withoutNoise);
   }
+}
+
+function formatWith(trace: Trace, format: (error: Error, sites: NodeJS.CallSite[]) => unknown): string {
+  const { prepareStackTrace } = Error;
+  Reflect.set(Error, 'prepareStackTrace', format);
+  const stack = String(trace.stack);
+  Reflect.set(Error, 'prepareStackTrace', prepareStackTrace);
+  return stack;
+}
+
+/** Found at first need, since it may take parsing a large source map. */
+let ownPackages: string | undefined;
+
+/** By a stack frame, because a bundle has no `__dirname`, or has its own. */
+function findOwnPackages(): string {
+  const trace: Trace = {};
+  withStackDepth(1, () => Error.captureStackTrace(trace));
+  return formatWith(trace, (_, [site]) => packagesFolderOf(site as NodeJS.CallSite));
 }
 
 const EXACT_PER_SECOND = 100;
@@ -98,13 +117,6 @@ export function callSiteOf(callback: unknown, entry: Entry, depth: number, route
   // All bound functions have the same text.
   if (!text || text.endsWith('[native code] }')) return new CallSite(entry, depth);
   return callbackSampler(text).take(entry, depth, route, performance.now());
-}
-
-/** Whether a file is neither Node's nor this library's. */
-function isForeign(file: string | null | undefined): boolean {
-  return (
-    !!file && !file.startsWith('node:') && !(file.startsWith(PACKAGES) && file.includes(BUILD_OUTPUT, PACKAGES.length))
-  );
 }
 
 function withoutNoise(line: string): string {
