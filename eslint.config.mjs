@@ -5,6 +5,9 @@ import imports from './scripts/import-rules.mjs';
 
 const CORE = 'packages/core/src';
 
+/** The globals that a test runner's fake timers replace. */
+const FAKED = ['performance', 'setTimeout', 'clearTimeout', 'setInterval', 'setImmediate', 'queueMicrotask'];
+
 /** The folders of core that each one may import. */
 const LAYERS = {
   context: [],
@@ -50,4 +53,11 @@ export default defineConfig(
     rules: { '@typescript-eslint/no-floating-promises': 'error', '@typescript-eslint/no-misused-promises': 'error' },
   },
   Object.entries(LAYERS).map(layerRules),
+  {
+    files: [`${CORE}/**/*.ts`],
+    rules: {
+      'no-restricted-globals': ['error', ...FAKED.map((name) => ({ name, message: 'Import it from clock.ts.' }))],
+    },
+  },
+  { files: ['**/*.cjs'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
 );

@@ -1,3 +1,4 @@
+import { clearTimeout, performance } from './clock.js';
 import { after } from './waiting.js';
 
 /** A binary heap, soonest first. Nearly every deadline is cancelled, and one timer for all costs less than one each. */

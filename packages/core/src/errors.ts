@@ -1,3 +1,5 @@
+import { isNativeError } from 'node:util/types';
+
 export type TxboundErrorCode =
   | 'POOL_TIMEOUT'
   | 'POOL_QUEUE_FULL'
@@ -24,13 +26,18 @@ export class TxboundError extends Error {
 }
 TxboundError.prototype.name = 'TxboundError';
 
+/** Under Jest, the errors that Node makes are of another realm, and so no instances of `Error`. */
+export function isError(value: unknown): value is Error {
+  return value instanceof Error || isNativeError(value);
+}
+
 export function hasCode(error: unknown, code: TxboundErrorCode): error is TxboundError {
   return error instanceof TxboundError && error.code === code;
 }
 
 /** Whether the server itself sent this error. The driver and the network have errors of their own. */
 export function isFromServer(error: unknown): error is Error & { errno: number } {
-  return error instanceof Error && 'sqlMessage' in error && Number((error as { errno?: unknown }).errno) > 0;
+  return isError(error) && 'sqlMessage' in error && Number((error as { errno?: unknown }).errno) > 0;
 }
 
 const DEEPEST_CAUSE = 8;
@@ -46,7 +53,7 @@ type Wrapper = Error & {
 /** An error and those that it wraps, outermost first: query builders and applications wrap the driver's. */
 export function chainOf(error: unknown): Error[] {
   const chain: Error[] = [];
-  for (let at = error; at instanceof Error && chain.push(at) < DEEPEST_CAUSE;) {
+  for (let at = error; isError(at) && chain.push(at) < DEEPEST_CAUSE;) {
     const { driverError, parent, original, meta, cause } = at as Wrapper;
     at = driverError ?? parent ?? original ?? meta?.driverAdapterError ?? cause;
   }
@@ -55,6 +62,6 @@ export function chainOf(error: unknown): Error[] {
 
 /** Says what kind of error this is without its message, which may quote a statement's values. */
 export function errorType(error: unknown): string {
-  if (!(error instanceof Error)) return '_OTHER';
+  if (!isError(error)) return '_OTHER';
   return 'code' in error && typeof error.code === 'string' ? error.code : error.name;
 }

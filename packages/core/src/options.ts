@@ -1,3 +1,4 @@
+import { isPromise } from 'node:util/types';
 import { z } from 'zod';
 import { TxboundError } from './errors.js';
 import { quoted } from './text.js';
@@ -26,8 +27,7 @@ export function invalid(caller: string, problem: string): TxboundError {
 
 export function requireFunction(value: unknown, caller: string): void {
   if (typeof value === 'function') return;
-  const received =
-    value instanceof Promise ? 'a promise, whose work has already started. Pass () => work()' : typeof value;
+  const received = isPromise(value) ? 'a promise, whose work has already started. Pass () => work()' : typeof value;
   throw invalid(caller, `expected a function, received ${received}`);
 }
 

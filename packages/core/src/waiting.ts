@@ -1,3 +1,4 @@
+import { clearTimeout, setTimeout } from './clock.js';
 import { withoutContext } from './context/frame.js';
 
 /** A timer that keeps no caller's context. There is none for an infinite delay. */

@@ -2,6 +2,8 @@ import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Deadline } from '../src/deadline.js';
 
+vi.mock('../src/clock.js', () => import('./global-clock.js'));
+
 const plan = fc.record({
   afterMs: fc.integer({ min: 1, max: 50 }),
   change: fc.constantFrom('none', 'none', 'cancel', 'postpone'),

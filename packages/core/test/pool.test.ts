@@ -2,6 +2,8 @@ import fc from 'fast-check';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { Pool } from '../src/pool/pool.js';
 
+vi.mock('../src/clock.js', () => import('./global-clock.js'));
+
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers().restoreAllMocks());
 

@@ -1,3 +1,4 @@
+import { performance } from '../clock.js';
 import type { DatabaseOptions } from '../config.js';
 import { ownFrame, type Frame, type FrameScope } from '../context/frame.js';
 import { homeOf, type Database } from '../database/database.js';

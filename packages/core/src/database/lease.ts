@@ -1,3 +1,4 @@
+import { performance } from '../clock.js';
 import { TxboundError } from '../errors.js';
 import type { Link } from '../list.js';
 import { Order, Query, type Reply } from '../mysql/command.js';

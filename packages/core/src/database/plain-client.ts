@@ -1,3 +1,4 @@
+import { performance } from '../clock.js';
 import { setMethod } from '../decorate.js';
 import type { Frame } from '../context/frame.js';
 import { Deadline } from '../deadline.js';

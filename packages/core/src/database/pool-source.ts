@@ -1,3 +1,4 @@
+import { performance } from '../clock.js';
 import type { Frame } from '../context/frame.js';
 import { hasCode, TxboundError } from '../errors.js';
 import { List } from '../list.js';

@@ -1,3 +1,4 @@
+import { performance } from '../clock.js';
 import { promiseIn, type Frame, type FrameSource } from '../context/frame.js';
 import { Deadline } from '../deadline.js';
 import { TxboundError } from '../errors.js';

@@ -1,5 +1,6 @@
 import type { QueryOptions } from 'mysql2';
 import { z } from 'zod';
+import { performance } from '../clock.js';
 import { currentFrame, type Frame, type FrameScope } from '../context/frame.js';
 import { Deadline } from '../deadline.js';
 import { TxboundError } from '../errors.js';

@@ -1,3 +1,4 @@
+import { performance } from '../clock.js';
 import type { Frame } from '../context/frame.js';
 import { Deadline } from '../deadline.js';
 import type { Query } from '../mysql/command.js';

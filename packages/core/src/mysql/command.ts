@@ -1,4 +1,5 @@
 import type { FieldPacket, QueryOptions } from 'mysql2';
+import { performance } from '../clock.js';
 import { Deadline } from '../deadline.js';
 import { isFromServer, TxboundError } from '../errors.js';
 import type { Span } from '../observe/spans.js';

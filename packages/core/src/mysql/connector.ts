@@ -1,4 +1,5 @@
 import type { ConnectionOptions } from 'mysql2';
+import { performance } from '../clock.js';
 import type { Config } from '../config.js';
 import { TxboundError } from '../errors.js';
 import { PROCESS_ID } from '../ids.js';

@@ -1,4 +1,4 @@
-import { isAnyArrayBuffer, isDataView, isDate, isTypedArray } from 'node:util/types';
+import { isAnyArrayBuffer, isDataView, isDate, isMap, isSet, isTypedArray } from 'node:util/types';
 
 type Members = Record<PropertyKey, unknown>;
 type SqlMode = { readonly noBackslashEscapes?: boolean } | undefined;
@@ -41,8 +41,8 @@ function copy(value: unknown, inInstance = false, copies?: Map<object, unknown>)
   if (Buffer.isBuffer(value)) return Buffer.from(value);
   if (isTypedArray(value) || isAnyArrayBuffer(value)) return value.slice(0);
   if (isDataView(value)) return new DataView(value.buffer.slice(value.byteOffset, value.byteOffset + value.byteLength));
-  if (value instanceof Set) return new Set(copy([...value], inInstance, copies) as unknown[]);
-  if (value instanceof Map) return new Map(copy([...value], inInstance, copies) as [unknown, unknown][]);
+  if (isSet(value)) return new Set(copy([...value], inInstance, copies) as unknown[]);
+  if (isMap(value)) return new Map(copy([...value], inInstance, copies) as [unknown, unknown][]);
   if (Object.prototype.toString.call(value).startsWith('[object Temporal.')) return value;
   if (copies?.has(value)) return copies.get(value);
 

@@ -1,4 +1,4 @@
-import { setTimeout as pause } from 'node:timers/promises';
+import { clearTimeout, pause } from '../clock.js';
 import { withoutContext } from '../context/frame.js';
 import { errorType } from '../errors.js';
 import type { Report } from '../observe/events.js';

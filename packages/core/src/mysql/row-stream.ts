@@ -1,5 +1,6 @@
-import { AsyncResource } from 'node:async_hooks';
 import { Readable } from 'node:stream';
+import { setImmediate } from '../clock.js';
+import { SavedContext } from '../context/frame.js';
 import { TxboundError } from '../errors.js';
 
 const MOST_BUFFERED_ROWS = 100_000;
@@ -23,7 +24,7 @@ export class RowStream extends Readable {
   started = false;
 
   // Listeners would otherwise run in the socket's context, where their statements would autocommit.
-  readonly #context = new AsyncResource('txbound.stream');
+  readonly #context = new SavedContext('txbound.stream');
   #source: RowSource | undefined;
   #paused = false;
   #finished = false;

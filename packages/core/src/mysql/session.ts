@@ -1,4 +1,5 @@
 import type { ResultSetHeader } from 'mysql2';
+import { performance, queueMicrotask } from '../clock.js';
 import type { Config } from '../config.js';
 import { Deadline } from '../deadline.js';
 import { isFromServer, TxboundError } from '../errors.js';

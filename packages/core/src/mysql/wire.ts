@@ -1,4 +1,5 @@
 import type { Connection, FieldPacket, QueryOptions, ResultSetHeader } from 'mysql2';
+import { performance } from '../clock.js';
 import { Deadline } from '../deadline.js';
 import { Command, Order, OWN_SQL, Status, type Reply } from './command.js';
 import { enablePipelining, gatherPacket, PIPELINE_DEPTH, serverStatusOf, socketOf } from './driver.js';

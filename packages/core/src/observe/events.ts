@@ -1,4 +1,5 @@
 import { inspect } from 'node:util';
+import { performance } from '../clock.js';
 import { backgroundFrame, ownFrame, runIn } from '../context/frame.js';
 import type { Holder } from './snapshot.js';
 import { printable } from '../text.js';

@@ -1,5 +1,5 @@
 import type { Config } from '../config.js';
-import { errorType, hasCode, isFromServer, TxboundError } from '../errors.js';
+import { errorType, hasCode, isError, isFromServer, TxboundError } from '../errors.js';
 import { printable, quoted } from '../text.js';
 import type { Holder } from './snapshot.js';
 
@@ -43,8 +43,7 @@ export function activity(holder: Holder): string {
 
 export function connectFailure({ host, port }: Address, error: unknown): string {
   // Node reports a host with several addresses as an AggregateError with no message.
-  const detail =
-    error === undefined ? 'it has not answered' : (error instanceof Error && error.message) || errorType(error);
+  const detail = error === undefined ? 'it has not answered' : (isError(error) && error.message) || errorType(error);
   return `No connection to MySQL at ${host}${port ? `:${port}` : ''} could be opened: ${printable(detail).replace(/\.$/, '')}.`;
 }
 

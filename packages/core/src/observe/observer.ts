@@ -1,3 +1,4 @@
+import { performance, queueMicrotask } from '../clock.js';
 import type { Config } from '../config.js';
 import { TxboundError } from '../errors.js';
 import { PROCESS_ID } from '../ids.js';

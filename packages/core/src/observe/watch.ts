@@ -1,3 +1,4 @@
+import { performance } from '../clock.js';
 import type { Request } from '../context/frame.js';
 import { Deadline } from '../deadline.js';
 import { isFromServer, TxboundError } from '../errors.js';

@@ -1,3 +1,4 @@
+import { performance } from '../clock.js';
 import { Deadline } from '../deadline.js';
 import type { Refusal } from '../observe/messages.js';
 import { Admission, type Applicant, type Place, type Stall } from './admission/admission.js';

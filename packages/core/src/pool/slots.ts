@@ -1,3 +1,4 @@
+import { clearTimeout, performance } from '../clock.js';
 import { withoutContext } from '../context/frame.js';
 import { after } from '../waiting.js';
 

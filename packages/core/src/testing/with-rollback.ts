@@ -1,3 +1,4 @@
+import { performance } from '../clock.js';
 import { currentFrame, freshFrame, promiseIn } from '../context/frame.js';
 import { CallSite } from '../observe/call-site.js';
 import { requireFunction } from '../options.js';

@@ -1,5 +1,4 @@
-import { AsyncResource } from 'node:async_hooks';
-import { currentFrame, type FrameScope } from '../context/frame.js';
+import { currentFrame, SavedContext, type FrameScope } from '../context/frame.js';
 import { TxboundError } from '../errors.js';
 import { requireFunction } from '../options.js';
 import type { Hook } from './hooks.js';
@@ -53,5 +52,5 @@ function addHook(kind: Hook['kind'], fn: () => unknown): void {
     throw new TxboundError('TX_PROPAGATION', message);
   }
   if (!scope.transaction.running) throw scope.transaction.refusal();
-  scope.transaction.hooks.push({ kind, fn, scope, context: new AsyncResource('txbound.hook') });
+  scope.transaction.hooks.push({ kind, fn, scope, context: new SavedContext('txbound.hook') });
 }

@@ -1,5 +1,4 @@
-import type { AsyncResource } from 'node:async_hooks';
-import { backgroundFrame, runIn, type Frame } from '../context/frame.js';
+import { backgroundFrame, runIn, type Frame, type SavedContext } from '../context/frame.js';
 import type { TxboundEvent } from '../observe/events.js';
 import { lazyObjection, subscribed } from './lazy-result.js';
 import type { TransactionLease } from './lease.js';
@@ -9,7 +8,7 @@ export interface Hook {
   readonly fn: () => unknown;
   scope: { readonly undone: boolean };
   /** Keeps the hook in the trace and the logging context of the code that registered it. */
-  readonly context: AsyncResource;
+  readonly context: SavedContext;
 }
 
 interface HookOwner {

@@ -1,4 +1,4 @@
-import { setTimeout as pause } from 'node:timers/promises';
+import { pause } from '../clock.js';
 import { chainOf, errorType, hasCode } from '../errors.js';
 
 /** A deadlock, a lock timeout, MariaDB's snapshot conflict and a cluster's certification conflict. */

@@ -1,3 +1,4 @@
+import { performance } from '../clock.js';
 import { promiseIn, runIn, type Frame } from '../context/frame.js';
 import { Deadline } from '../deadline.js';
 import { hasCode, TxboundError } from '../errors.js';

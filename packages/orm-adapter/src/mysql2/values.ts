@@ -1,3 +1,4 @@
+import { isDate, isUint8Array } from 'node:util/types';
 import { escape, type PoolOptions, type QueryOptions } from 'mysql2';
 import type { Call, Sender } from './sender.js';
 
@@ -37,16 +38,17 @@ export function valueAdapter(sender: Sender, theirs: PoolOptions, ours: PoolOpti
     toSqlString: (mode: Parameters<typeof escape>[3]) => escape(value as never, true, timezone, mode),
   });
   const inZone = (value: unknown): unknown => {
-    if (value instanceof Date) return asText(value);
+    if (isDate(value)) return asText(value);
     if (Array.isArray(value)) return value.map(inZone);
-    return (value as object | undefined)?.constructor === Object ? mapValues(value as object, inZone) : value;
+    // By name, since under Jest the objects that Node makes are of another realm.
+    return (value as object | undefined)?.constructor?.name === 'Object' ? mapValues(value as object, inZone) : value;
   };
   const written = (value: unknown): unknown => {
     if (isSimple(value) || (Array.isArray(value) && value.every(isSimple))) return value;
     return theirs.stringifyObjects ? asText(value) : inZone(value);
   };
   const bound = (value: unknown): unknown =>
-    value instanceof Date && !Number.isNaN(value.getTime()) ? escape(value, true, timezone).slice(1, -1) : value;
+    isDate(value) && !Number.isNaN(value.getTime()) ? escape(value, true, timezone).slice(1, -1) : value;
 
   const writesAlike = !theirs.stringifyObjects && !('timezone' in options);
   const allWritten = (values: unknown, write: (value: unknown) => unknown): unknown => {
@@ -63,7 +65,7 @@ export function valueAdapter(sender: Sender, theirs: PoolOptions, ours: PoolOpti
 }
 
 function isSimple(value: unknown): boolean {
-  return typeof value !== 'object' || value === null || value instanceof Uint8Array;
+  return typeof value !== 'object' || value === null || isUint8Array(value);
 }
 
 function mapValues(record: object, map: (value: unknown) => unknown): object {
