@@ -23,6 +23,25 @@ test('nothing of the library looks like an open handle', async () => {
   expect(stdout).toBe('[]\n');
 });
 
+test("once its databases are closed, the library leaves no listener on Node's modules", async () => {
+  // Jest shares those modules between test files, so a listener would keep each file's memory for the whole run.
+  const { stdout } = await runProgram(
+    `const { hasSubscribers } = require('node:diagnostics_channel');
+    const hooks = () => Reflect.ownKeys(require('node:http').ClientRequest.prototype).length;
+    const before = hooks();
+    const print = () => console.log(hasSubscribers('undici:request:create'), hooks() > before);
+    const [first, second] = [txbound.createDatabase(options), txbound.createDatabase(options)];
+    await Promise.all([first.close(), first.close()]);
+    print();
+    await second.close();
+    print();
+    txbound.createDatabase(options);
+    print();`,
+    t.schema.url,
+  );
+  expect(stdout).toBe('true true\nfalse false\ntrue true\n');
+});
+
 describe('under fake timers', () => {
   function fakeTimers() {
     // mysql2 itself needs the real nextTick.

@@ -51,6 +51,7 @@ export let homeOf: (db: unknown) => PoolSource | undefined;
 /** A pool of connections to one MySQL server. Its statements join the caller's transaction, if there is one. */
 export class Database {
   readonly #home: PoolSource;
+  readonly #stopNoticing: () => void;
   #closing: Promise<void> | undefined;
 
   static {
@@ -60,7 +61,7 @@ export class Database {
   /** @internal */
   constructor(options: DatabaseOptions) {
     this.#home = new PoolSource(parseConfig(options));
-    noticeHttp();
+    this.#stopNoticing = noticeHttp();
   }
 
   get name(): string {
@@ -118,7 +119,7 @@ export class Database {
   /** Refuses new work, lets running work and hooks finish within the grace period, and rolls back the rest. */
   async close(options: CloseOptions = {}): Promise<void> {
     const { graceMs } = parseOptions(closeSchema, options, 'close');
-    await (this.#closing ??= this.#home.close(graceMs));
+    await (this.#closing ??= this.#home.close(graceMs).finally(this.#stopNoticing));
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -1,4 +1,4 @@
-import { subscribe } from 'node:diagnostics_channel';
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { ownFrame } from '../context/frame.js';
 import { CallSite } from '../observe/call-site.js';
 import { isExportingTelemetry } from '../observe/spans.js';
@@ -10,29 +10,45 @@ interface UndiciMessage {
   readonly request: { readonly origin: string | URL; readonly method: string };
 }
 
-let subscribed = false;
+let databases = 0;
+let stopListening: () => void;
 
-/** Starts listening for `fetch`, `http` and `https` calls, once per process. */
-export function noticeHttp(): void {
-  if (subscribed) return;
-  subscribed = true;
+/**
+ * Listens for `fetch`, `http` and `https` calls while any database is open. Returns what to call when this one has
+ * closed. Jest shares Node's modules between test files, so a listener that stayed would keep a file's whole memory.
+ */
+export function noticeHttp(): () => void {
+  if (databases++ === 0) stopListening = listen();
+  return () => {
+    if (--databases === 0) stopListening();
+  };
+}
 
+function listen(): () => void {
   const openFetches = new WeakMap<object, () => void>();
-  subscribe('undici:request:create', (message) => {
+  const started = (message: unknown): void => {
     const { request } = message as UndiciMessage;
     // A tunnel names the proxy and never reports its end. The request that goes through it is noticed.
     if (request.method === 'CONNECT') return;
     const close = notice(() => URL.parse(String(request.origin))?.host);
     if (close) openFetches.set(request, close);
+  };
+  const ended = (message: unknown): void => openFetches.get((message as UndiciMessage).request)?.();
+  const channels = Object.entries({
+    'undici:request:create': started,
+    'undici:request:trailers': ended,
+    'undici:request:error': ended,
   });
-  for (const ending of ['undici:request:trailers', 'undici:request:error']) {
-    subscribe(ending, (message) => openFetches.get((message as UndiciMessage).request)?.());
-  }
+  for (const [name, listener] of channels) subscribe(name, listener);
 
-  beforeEachRequest('notice', (request) => {
+  const stopHearingRequests = beforeEachRequest('notice', (request) => {
     const close = notice(() => targetOf(request).host);
     if (close) whenEnded(request, close);
   });
+  return () => {
+    for (const [name, listener] of channels) unsubscribe(name, listener);
+    stopHearingRequests();
+  };
 }
 
 /** Returns what to call when the request has ended, if anything that may hold a connection waits for it. */

@@ -10,18 +10,23 @@ type Listener = (request: ClientRequest) => void;
 type Request = ClientRequest & { readonly agent?: object };
 type AddRequest = (this: unknown, request: ClientRequest, ...rest: unknown[]) => void;
 
+/** Returns false if the hook must stay, because another has been put round it since. */
+type Unhook = () => boolean;
+
 /** Those that may refuse a request, by throwing, come first. The others hear only of requests that go ahead. */
 const listeners = { refuse: new Set<Listener>(), notice: new Set<Listener>() };
 /** For each host, how many requests wait for a socket from an agent that may open a tunnel for them. */
 const awaitingSocket = new Map<string, number>();
-let hooked = false;
+let unhook: Unhook | undefined;
 
 /** Calls `listener` for each `http` and `https` request, whatever its agent, and if it has none. Returns the undo. */
 export function beforeEachRequest(purpose: keyof typeof listeners, listener: Listener): () => void {
-  if (!hooked) hookConstructor();
-  hooked = true;
+  unhook ??= hookConstructor();
   listeners[purpose].add(listener);
-  return () => void listeners[purpose].delete(listener);
+  return () => {
+    listeners[purpose].delete(listener);
+    if (listeners.refuse.size + listeners.notice.size === 0 && unhook?.()) unhook = undefined;
+  };
 }
 
 /** Where the request is meant to arrive, which is not where it connects if it goes through a proxy. */
@@ -49,7 +54,7 @@ export function whenEnded(request: ClientRequest, ended: () => void): void {
  * An agent need not extend `http.Agent`, and Node's channels speak only after the agent has started to connect. What
  * all requests share is their constructor, which sets one private property just before it turns to the agent.
  */
-function hookConstructor(): void {
+function hookConstructor(): Unhook {
   // A server has the same property, and making one opens nothing.
   const key = Object.getOwnPropertySymbols(new Server()).find(({ description }) => description === 'kUniqueHeaders');
   if (!key) return hookAgents();
@@ -57,8 +62,7 @@ function hookConstructor(): void {
   // A mocking library may have put a subclass in the place of ClientRequest.
   while (Object.getPrototypeOf(prototype) instanceof OutgoingMessage) prototype = Object.getPrototypeOf(prototype);
   const ofOtherCopy = Object.getOwnPropertyDescriptor(prototype, key)?.set;
-  Object.defineProperty(prototype, key, {
-    configurable: true,
+  return hook(prototype, key, {
     set(this: ClientRequest, value: unknown): void {
       Object.defineProperty(this, key, { value, writable: true, enumerable: true, configurable: true });
       ofOtherCopy?.call(this, value);
@@ -68,12 +72,23 @@ function hookConstructor(): void {
 }
 
 /** For a runtime without that property. It misses agents with an `addRequest` of their own. */
-function hookAgents(): void {
+function hookAgents(): Unhook {
   const agent = Agent.prototype as unknown as { addRequest: AddRequest };
   const { addRequest } = agent;
-  agent.addRequest = function (request, ...rest) {
+  const value: AddRequest = function (request, ...rest) {
     announce(request);
     addRequest.call(this, request, ...rest);
+  };
+  return hook(agent, 'addRequest', { value });
+}
+
+function hook(owner: object, key: PropertyKey, ours: PropertyDescriptor): Unhook {
+  const former = Object.getOwnPropertyDescriptor(owner, key);
+  Object.defineProperty(owner, key, { ...ours, configurable: true });
+  return () => {
+    const current = Object.getOwnPropertyDescriptor(owner, key);
+    if (current?.set !== ours.set || current?.value !== ours.value) return false;
+    return former ? Reflect.defineProperty(owner, key, former) : Reflect.deleteProperty(owner, key);
   };
 }
 
