@@ -42,6 +42,20 @@ describe('one version that is evaluated twice works as one', () => {
     expect(await t.ids()).toEqual([1]);
   });
 
+  test("in the second's Express middleware", async () => {
+    const printed = await output(`${TWICE}
+      const handler = require('txbound/express').transactional(async ({ params: { status } }, res) => {
+        await insert(status);
+        res.sendStatus(Number(status));
+      });
+      const server = require('express')().get('/:status', handler).listen(0, '127.0.0.1');
+      await require('node:events').once(server, 'listening');
+      for (const status of [201, 422]) console.log((await fetch('http://127.0.0.1:' + server.address().port + '/' + status)).status);
+      server.close();`);
+    expect(printed).toBe('201\n422');
+    expect(await t.ids()).toEqual([201]);
+  });
+
   test('when the first has loaded nothing but txbound/adapter', async () => {
     const printed = await output(`
       for (const key of Object.getOwnPropertySymbols(globalThis)) if (/txbound/.test(key.description)) delete globalThis[key];
@@ -73,11 +87,11 @@ describe('one version that is evaluated twice works as one', () => {
     const printed = await output(`${TWICE}
       require('txbound/sequelize');
       reload();
-      const options2 = require('txbound/sequelize').sequelizeOptions(db, { logging: false });
+      const given = require('txbound/sequelize').sequelizeOptions(db, { logging: false });
       const key = Symbol.for('txbound.driver');
-      const adopt = options2.dialectModule[key];
-      options2.dialectModule[key] = (instance) => (console.log('adopted'), adopt(instance));
-      await new (require('sequelize').Sequelize)(options2).query('INSERT INTO items (id) VALUES (1)');`);
+      const adopt = given.dialectModule[key];
+      given.dialectModule[key] = (instance) => (console.log('adopted'), adopt(instance));
+      await new (require('sequelize').Sequelize)(given).query('INSERT INTO items (id) VALUES (1)');`);
     expect(printed).toBe('adopted');
     expect(await t.ids()).toEqual([1]);
   });

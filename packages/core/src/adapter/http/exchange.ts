@@ -1,7 +1,7 @@
-import { AsyncResource } from 'node:async_hooks';
 import { Readable } from 'node:stream';
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setImmediate } from '../../clock.js';
 import { DEFAULT_MAX_AGE_MS } from '../../config.js';
+import { SavedContext } from '../../context/frame.js';
 import { hasCode, TxboundError } from '../../errors.js';
 import { afterCommit } from '../../transaction/current.js';
 import { lazyObjection } from '../../transaction/lazy-result.js';
@@ -51,7 +51,7 @@ class ErrorStatus extends Error {
 export class Exchange {
   readonly #request = currentContext().request;
   /** Answers are sent from here, so that later middleware and `finish` listeners do not inherit the transaction. */
-  readonly #outside = new AsyncResource('txbound.http');
+  readonly #outside = new SavedContext('txbound.http');
   readonly #response: HeldResponse | undefined;
 
   #phase: Phase = 'open';
@@ -152,7 +152,7 @@ export class Exchange {
       this.#inside.run(() => afterCommit(() => undefined));
     }
     // A callback that has answered has no end to wait for, so it gets the rest of this turn in which to fail.
-    if (this.#unsettled === 0 && this.#phase === 'open') this.waitFor(nextTurn);
+    if (this.#unsettled === 0 && this.#phase === 'open') this.waitFor(() => new Promise(setImmediate));
     this.#advance();
   }
 

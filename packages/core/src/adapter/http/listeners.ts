@@ -1,5 +1,5 @@
-import { AsyncResource } from 'node:async_hooks';
 import type { EventEmitter } from 'node:events';
+import { SavedContext } from '../../context/frame.js';
 import { setMethod } from '../../decorate.js';
 import { currentContext, type Transaction } from '../context.js';
 
@@ -18,11 +18,11 @@ const AFTERMATH: readonly unknown[] = ['finish', 'close'];
  * socket's context, where their statements autocommit. Those of other code are left as they are.
  */
 export function bindListeners(emitter: EventEmitter, transaction: Transaction, waiter: Waiter | undefined): void {
-  let contexts: Map<unknown, AsyncResource> | undefined;
+  let contexts: Map<unknown, SavedContext> | undefined;
   emitter.on('newListener', (_event: unknown, listener: Listener) => {
     if (currentContext(true).scope?.transaction !== transaction) return;
     contexts ??= emitInContexts(emitter, transaction, waiter);
-    contexts.set(listener, new AsyncResource('txbound.listener'));
+    contexts.set(listener, new SavedContext('txbound.listener'));
   });
 }
 
@@ -31,9 +31,9 @@ function emitInContexts(
   emitter: EventEmitter,
   transaction: Transaction,
   waiter: Waiter | undefined,
-): Map<unknown, AsyncResource> {
-  const contexts = new Map<unknown, AsyncResource>();
-  const contextOf = (listener: Listener): AsyncResource | undefined => contexts.get(listener.listener ?? listener);
+): Map<unknown, SavedContext> {
+  const contexts = new Map<unknown, SavedContext>();
+  const contextOf = (listener: Listener): SavedContext | undefined => contexts.get(listener.listener ?? listener);
   const { emit } = emitter;
   setMethod(emitter, 'emit', (event: string | symbol, ...args: unknown[]): boolean => {
     const listeners = emitter.rawListeners(event) as Listener[];
