@@ -1,9 +1,12 @@
 import { findSourceMap, type SourceMapping } from 'node:module';
 import { isAbsolute } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { memoize } from '../memoize.js';
 
 const A_DEPENDENCY = '/node_modules/';
 const CALL_SITE_FILE = /^(.*\/packages\/)core\/dist\/observe\/call-site\.js$/;
+
+const asUrl = memoize((name) => (isAbsolute(name) ? pathToFileURL(name).href : name));
 
 /** Whose code a stack frame is. `packages` is the library's own folder, or empty if that is not known. */
 export function ownerOf(site: NodeJS.CallSite, packages: string): 'node' | 'library' | 'dependency' | 'application' {
@@ -43,6 +46,5 @@ function mappingOf(site: NodeJS.CallSite): SourceMapping | undefined {
 }
 
 function urlOf(site: NodeJS.CallSite): string {
-  const name = site.getScriptNameOrSourceURL() ?? '';
-  return isAbsolute(name) ? pathToFileURL(name).href : name;
+  return asUrl(site.getScriptNameOrSourceURL() ?? '');
 }
