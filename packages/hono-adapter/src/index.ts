@@ -6,7 +6,6 @@ import {
   Endpoint,
   errorAnswer,
   livePage,
-  setMethod,
   text,
   visits,
   type Exchange,
@@ -92,10 +91,10 @@ export function transactional(handler: Handler, options?: TransactionalOptions):
 /** Hono's streaming helpers all answer through this method. Asking a response for its body would slow every request. */
 function tieStreams(c: Context, exchange: Exchange): void {
   const { newResponse } = c;
-  setMethod(c, 'newResponse', (body: unknown, ...rest: unknown[]): Response => {
-    const tied = body instanceof ReadableStream ? exchange.tie(body) : body;
-    return Reflect.apply(newResponse, c, [tied, ...rest]) as Response;
-  });
+  const value = (body: unknown, ...rest: unknown[]): unknown =>
+    Reflect.apply(newResponse, c, [body instanceof ReadableStream ? exchange.tie(body) : body, ...rest]);
+  // In Hono 5 it is a getter.
+  Object.defineProperty(c, 'newResponse', { value, configurable: true, writable: true });
 }
 
 /** A handler for the live page and the snapshot. It checks no credentials. */

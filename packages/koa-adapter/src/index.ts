@@ -1,4 +1,4 @@
-import type { Middleware, ParameterizedContext } from 'koa';
+import type { DefaultContext, DefaultState, Middleware, ParameterizedContext } from 'koa';
 import type { Database } from 'txbound';
 import { Endpoint, errorAnswer, livePage, visits, type TransactionalOptions } from 'txbound/adapter';
 
@@ -34,8 +34,10 @@ export function txbound(): Middleware {
  * Runs a handler in one transaction, and lets Koa answer only once that has committed. It rolls back on a throw, on a
  * status that `commitOn` refuses, and when the client leaves. What the handler's `next()` runs is inside it too.
  */
-// eslint-disable-next-line @typescript-eslint/no-explicit-any -- only `any` lets the router's own types through
-export function transactional<H extends Middleware<any, any>>(handler: H, options?: TransactionalOptions): H;
+export function transactional<State = DefaultState, Context = DefaultContext, Body = unknown>(
+  handler: Middleware<State, Context, Body>,
+  options?: TransactionalOptions,
+): Middleware<State, Context, Body>;
 export function transactional(handler: Middleware, options?: TransactionalOptions): Middleware {
   const endpoint = new Endpoint(handler, options, transactional);
   return function transactional(ctx, next) {

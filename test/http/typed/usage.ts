@@ -1,5 +1,5 @@
 // Compiled, and never run. Each expected error shows that a type came through, and is not `any`.
-import Router from '@koa/router';
+import Router, { type RouterContext } from '@koa/router';
 import fastify from 'fastify';
 import { Hono } from 'hono';
 import type { Database } from 'txbound';
@@ -39,5 +39,5 @@ new Hono<{ Variables: { user: number } }>()
 new Router<{ user: number }>().get('/monitor', onKoa.monitor(db)).get(
   '/:id',
   // @ts-expect-error: it is a number.
-  onKoa.transactional(async (ctx) => (ctx.body = ctx.state.user.length)),
+  onKoa.transactional(async (ctx: RouterContext<{ user: number }>) => (ctx.body = ctx.state.user.length)),
 );

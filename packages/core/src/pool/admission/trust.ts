@@ -134,8 +134,9 @@ export class Trust<H extends Hold> {
   /** The stalled holds that keep `work` waiting. There are none when the pool is only busy. */
   stalledAhead(work: Work): H[] {
     const limit = this.limitOn(work);
-    if (!limit || (limit === 'last' && work.holders > work.stalled)) return [];
     const stalled = this.holds.filter((hold) => this.#hasStalled(hold));
+    const isOnlyBusy = !limit || (limit === 'last' && work.holders > work.stalled);
+    if (isOnlyBusy && stalled.length < this.size) return [];
     const own = stalled.filter((hold) => hold.work === limit || this.#dependenciesOf(hold).includes(limit as Group));
     return [own, stalled].find(({ length }) => length >= Math.min(this.#several, Math.ceil(this.size / 2))) ?? [];
   }
