@@ -172,9 +172,10 @@ function messageOf(res: Response): string {
   return isHttp1(res) ? res.statusMessage : '';
 }
 
+/** Both are usually inherited, and a new property is costly on Express's responses. */
 function setStatus(res: Response, code: number, message: string): void {
-  res.statusCode = code;
-  if (isHttp1(res)) res.statusMessage = message;
+  if (res.statusCode !== code) res.statusCode = code;
+  if (messageOf(res) !== message) res.statusMessage = message;
 }
 
 function isChunk(value: unknown): boolean {
