@@ -109,10 +109,9 @@ export class Observer {
       const dependency = stalledOn(stalled);
       const key = `${route} ${dependency}`;
       for (const { watch } of waiters) this.#countHeldBack(watch, dependency);
-      if (waiters.length === 0 && !reported.has(key)) continue;
-      const isNew = !reported.has(key) && !this.#heldBack.has(key);
+      if (reported.has(key)) this.#heldBack.add(key);
+      if (waiters.length === 0 || this.#heldBack.has(key)) continue;
       this.#heldBack.add(key);
-      if (!isNew) continue;
       const message = `Route ${quoted(route)} ${heldBackBy(stalled, this.config)}. The oldest: ${identify(stalled[0] as Holder)}.`;
       this.report({ type: 'held-back', route, dependency, holders: stalled, message });
     }

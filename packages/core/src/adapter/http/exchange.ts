@@ -165,6 +165,10 @@ export class Exchange {
     return this.#response?.status ?? this.#answer?.status;
   }
 
+  get #answerHasLeft(): boolean {
+    return this.#answerSent || this.visit.http.res?.headersSent === true;
+  }
+
   get #readsRows(): boolean {
     return this.#transaction.lease?.lastStream?.readable === true;
   }
@@ -211,7 +215,7 @@ export class Exchange {
     if (isStream(this.#answer?.body) && !response?.ended) {
       // The framework reads the body as it sends it, and the end of the response brings this here again.
       if (readOnly && response) return this.#outside.runInAsyncScope(() => this.#sendAnswer());
-      if (this.#readsRows) return this.#commitNow();
+      if (this.#readsRows) return this.#refuseRows();
     }
     this.#phase = 'ending';
     this.#commit();
@@ -219,17 +223,18 @@ export class Exchange {
 
   /** For a stream, whose handler cannot go on until its output does. */
   #commitNow(): void {
-    const transaction = this.#transaction;
-    if (this.#readsRows) {
-      const message =
-        `${transaction} must commit before the first byte of its response, and db.stream() was still being read. ` +
-        'Only a handler with { readOnly: true } may pipe rows to the response.';
-      return this.#abort(new TxboundError('TX_ROLLBACK_ONLY', message));
-    }
+    if (this.#readsRows) return this.#refuseRows();
     const objection = this.#falseAnswer();
     if (objection) return this.#abort(objection);
     this.#phase = 'ending';
-    this.#outside.runInAsyncScope(() => transaction.commitNow());
+    this.#outside.runInAsyncScope(() => this.#transaction.commitNow());
+  }
+
+  #refuseRows(): void {
+    const message =
+      `${this.#transaction} must commit before the first byte of its response, and db.stream() was still being read. ` +
+      'Only a handler with { readOnly: true } may pipe rows to the response.';
+    this.#abort(new TxboundError('TX_ROLLBACK_ONLY', message));
   }
 
   #abort(error: unknown): void {
@@ -262,7 +267,7 @@ export class Exchange {
   #cut(error: unknown): void {
     const { res } = this.visit.http;
     if (res?.headersSent && !this.#response?.ended) res.destroy();
-    this.handling.fail(error, this.#answerSent || res?.headersSent === true);
+    this.handling.fail(error, this.#answerHasLeft);
   }
 
   #fail(thrown: unknown): void {
@@ -278,7 +283,7 @@ export class Exchange {
     this.visit.run(() => {
       const mayStillAnswer = !ended && !this.#answer && error !== this.#handlerError;
       if (res) muteLateOutput(res, this.#request, this.visit, mayStillAnswer);
-      this.handling.fail(error, this.#answerSent || res?.headersSent === true);
+      this.handling.fail(error, this.#answerHasLeft);
     });
   }
 }
